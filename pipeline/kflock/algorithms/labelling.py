@@ -1,0 +1,46 @@
+"""The last pass: each row's label and cost, handed on where the block is."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kflock.arrays import Floats, Indices, Labels
+from kflock.engine import Block, Pass, Steps
+from kflock.kernels import Centers
+from kflock.kernels.rows import NO_WEIGHTS
+from kflock.kernels.tally import total_by_label
+
+LEFT_OUT = -1
+Sink = Callable[[Block, Labels, Floats], Any]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """For each cluster."""
+
+    sizes: Indices
+    weights: Floats
+    costs: Floats
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.sizes + other.sizes, self.weights + other.weights, self.costs + other.costs)
+
+
+def _label_block(track: bytes, centers: Centers, sink: Sink | None, block: Block) -> Totals:
+    labels = block.rows.nearest(centers, block.notes.pop(track, None)).labels
+    costs = block.rows.costs(centers, labels)
+    if block.rows.metric.normalised:
+        costs *= block.rows.metric.cost_factor
+    if sink:
+        sink(block, block.spread(labels, LEFT_OUT), block.spread(costs, 0))
+    sizes, sums = np.zeros(len(centers), np.intp), np.zeros((2, len(centers)))
+    total_by_label(labels, costs, NO_WEIGHTS if block.weights is None else block.weights, sizes, sums)
+    return Totals(sizes, *sums)
+
+
+def label(centers: Centers, sink: Sink | None = None, track: bytes = b"") -> Steps[Totals]:
+    totals: Totals = yield Pass(functools.partial(_label_block, track, centers, sink), tracks=(track,))
+    return totals

@@ -1,0 +1,32 @@
+"""Names for the kinds of array that pass between the parts."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
+Labels: TypeAlias = NDArray[np.int32]
+Indices: TypeAlias = NDArray[np.intp]
+Matrix: TypeAlias = Any  # rows as they came: a NumPy array or a SciPy CSR matrix
+
+
+def is_sparse(values: object) -> bool:
+    return hasattr(values, "tocsr")  # SciPy is slow to import, and dense data never needs it
+
+
+def stack(parts: list[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if is_sparse(parts[0]):
+        import scipy.sparse
+
+        return scipy.sparse.vstack(parts, format="csr")
+    return np.concatenate(parts)
+
+
+def size_of(values: Matrix) -> int:
+    """Bytes that a matrix holds."""
+    parts = (values.data, values.indices, values.indptr) if is_sparse(values) else (values,)
+    return sum(int(part.nbytes) for part in parts)

@@ -1,0 +1,187 @@
+"""Frozen, validated settings. docs/reference.md describes each."""
+
+import codecs
+import difflib
+import numbers
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+
+from kflock.errors import InputError
+
+MOST_CLUSTERS = 1_000_000
+SEEDINGS = ("k-means||", "k-means++", "random")
+PREVIOUS = "previous"
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return float(value) if isinstance(value, str) and "e" in value and value[0].isdigit() else value  # YAML's "1e6"
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _seeding(value: str) -> str:
+    spellings = {name.replace("-", ""): name for name in (*SEEDINGS, PREVIOUS)}
+    return spellings.get(value.lower().replace("-", ""), value)
+
+
+def _encoding(value: str) -> str:
+    try:
+        return codecs.lookup(value).name
+    except LookupError:
+        raise ValueError("must name an encoding, such as utf-8, cp1252 or gbk") from None
+
+
+def _delimiter(value: str) -> str:
+    value = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(value.lower(), value)
+    if len(value) != 1 or not value.isascii() or value in '"\r\n':
+        raise ValueError('must be one character, "tab" or "space"')
+    return value
+
+
+def _timezone(value: str) -> str:
+    try:
+        return ZoneInfo(value).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError("must name a time zone, such as UTC or Europe/Berlin") from None
+
+
+def _scheduler(value: str) -> str:
+    if value.lower() in ("threads", "processes"):
+        return value.lower()
+    if ":" not in value:
+        raise ValueError("must be threads, processes or a Dask scheduler's address such as tcp://host:8786")
+    return value
+
+
+_NUMBER, _LOWER, _LISTED = BeforeValidator(_number), BeforeValidator(_lower), BeforeValidator(_listed)
+Count = Annotated[int, Field(ge=1), _NUMBER]
+Whole = Annotated[int, Field(ge=0), _NUMBER]
+Text = Annotated[str, Field(min_length=1)]
+Column = int | str
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class InputSettings(Settings):
+    path: Text
+    array: Annotated[tuple[str, ...], _LISTED] | None = None
+    feature_dims: Annotated[tuple[str, ...], _LISTED] | None = None
+    columns: Annotated[tuple[Column, ...], Field(min_length=1), _LISTED] | None = None
+    exclude: Annotated[tuple[Column, ...], _LISTED] = ()
+    id_column: Column | None = None
+    weight_column: Column | None = None
+    text_column: Column | None = None
+    missing: Annotated[Literal["error", "drop", "mean"], _LOWER] = "error"
+    scale: Annotated[Literal["none", "standard", "log"], BeforeValidator(lambda value: _lower(value or "none"))] = (
+        "none"
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
+
+
+class ModelSettings(Settings):
+    k: Annotated[int, Field(ge=1, le=MOST_CLUSTERS), _NUMBER]
+    metric: Annotated[Literal["euclidean", "cosine", "pearson"], _LOWER] = "euclidean"
+    algorithm: Annotated[Literal["lloyd", "minibatch"], _LOWER] = "lloyd"
+    init: Annotated[Text, AfterValidator(_seeding)] = "k-means||"
+    n_init: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
+    refine: bool = True
+    max_iter: Whole = 300
+    tol: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] = 1e-4
+    batch_size: Count | None = None
+    sample: Count | None = None
+    medoids: bool = False
+    seed: Whole = 0
+
+
+class ComputeSettings(Settings):
+    scheduler: Annotated[str, AfterValidator(_scheduler)] = "threads"
+    workers: Annotated[int, Field(ge=1, le=4096), _NUMBER] | None = None
+    memory: Annotated[ByteSize, Field(gt=0), _NUMBER] | None = None
+
+
+class OutputSettings(Settings):
+    path: Text
+    overwrite: bool = False
+    export: Text | None = None
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
+
+
+class ScheduleSettings(Settings):
+    cron: Text
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+
+
+class Config(Settings):
+    input: InputSettings
+    model: ModelSettings
+    compute: ComputeSettings = Field(default_factory=ComputeSettings)
+    output: OutputSettings
+    schedule: ScheduleSettings | None = None
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = None
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def validate(kind: type[S], values: Mapping[str, Any], names: Mapping[str, str] | None = None) -> S:
+    """`names` says what the caller calls a setting, where that differs."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(_explain(kind, problems[0], names or {})) from None
+
+
+def _keys(kind: type[Settings], prefix: str = "") -> list[str]:
+    keys = []
+    for name, field in kind.model_fields.items():
+        keys.append(prefix + name)
+        for option in (field.annotation, *get_args(field.annotation)):
+            if option in Settings.__subclasses__():
+                keys += _keys(option, f"{name}.")  # type: ignore[arg-type]
+    return keys
+
+
+def nearest_key(kind: type[Settings], key: str) -> str:
+    """A key in the wrong section is found too."""
+    name = key.rpartition(".")[2].lower()
+    name = {"n_clusters": "k", "clusters": "k", "random_state": "seed", "n_jobs": "workers"}.get(name, name)
+
+    def likeness(known: str) -> float:
+        alone = difflib.SequenceMatcher(None, name, known.rpartition(".")[2]).ratio()
+        return 2 * alone + difflib.SequenceMatcher(None, key.lower(), known).ratio()
+
+    return max(_keys(kind), key=likeness)
+
+
+def _explain(kind: type[Settings], problem: Any, names: Mapping[str, str]) -> str:
+    path = [str(part) for part in problem["loc"]]
+    if problem["type"] == "extra_forbidden":
+        return f"Unknown setting {'.'.join(path)}. Did you mean {nearest_key(kind, '.'.join(path))}?"
+    key = ".".join(path[:2]) if ".".join(path[:2]) in _keys(kind) else path[0]
+    name = names.get(key, key)
+    if problem["type"] == "missing":
+        return f"{name} is not set, and has no default."
+    rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if problem["type"] in ("model_type", "dict_type"):  # never shown, since it may be a credential
+        return f"{name} must hold settings, as `key: value` lines."
+    return f"{name} {rule if rule.startswith('must') else f'is not valid: {rule}'}; it is {problem['input']!r}."

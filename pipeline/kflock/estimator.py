@@ -1,0 +1,299 @@
+"""The scikit-learn estimator."""
+
+import functools
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kflock.algorithms.labelling import LEFT_OUT, label
+from kflock.algorithms.minibatch import RunningMeans
+from kflock.arrays import Floats, Labels, Matrix
+from kflock.config import ComputeSettings, ModelSettings, validate
+from kflock.config.settings import PREVIOUS, SEEDINGS
+from kflock.engine import Block, Dataset, Input, Pass
+from kflock.engine.blocks import admit
+from kflock.engine.plan import usable_cores
+from kflock.errors import InputError
+from kflock.kernels import Centers, Outlook, Screens
+from kflock.metrics import METRICS, Metric
+from kflock.progress import Concern, Lines, Reporter
+from kflock.sources.preparation import Preparation
+from kflock.stages.compute import open_dataset, require_rows
+from kflock.stages.fitting import Fitting
+
+_NAMES = {"k": "n_clusters", "seed": "random_state", "workers": "n_jobs"}
+_SHARED = ("metric", "algorithm", "n_init", "refine", "max_iter", "tol", "batch_size", "sample", "medoids")
+
+
+class _Warner(Reporter):
+    def warn(self, message: str, concern: Concern) -> None:
+        warnings.warn(message, ConvergenceWarning if concern is Concern.CONVERGENCE else UserWarning, stacklevel=4)
+
+
+class _Verbose(_Warner, Lines):
+    """Warns as Python does, and prints the rest."""
+
+
+def _is_lazy(values: Any) -> bool:
+    return getattr(values, "dask", None) is not None or type(values).__module__.startswith("zarr.")
+
+
+def _active_client() -> Any:
+    try:
+        return sys.modules["distributed"].get_client() if "distributed" in sys.modules else None
+    except ValueError:
+        return None
+
+
+def _labels(centers: Centers, block: Block) -> Labels:
+    return block.spread(block.rows.nearest(centers).labels, LEFT_OUT)
+
+
+def _distances(centers: Centers, block: Block) -> Floats:
+    costs, metric = block.rows.all_costs(centers), block.rows.metric
+    return block.spread(costs * metric.cost_factor if metric.normalised else np.sqrt(costs, out=costs), 1)
+
+
+def _on_piece(function: Callable[[Block], Any], form: Input, metric: Metric, k: int, start: int, values: Matrix) -> Any:
+    return function(admit(form, 0, start, values, None, metric, Screens(Outlook(values.shape[0], k, scans=1))))
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """k-means with exact labels, for NumPy, pandas, SciPy sparse, Zarr and Dask input.
+
+    The parameters are the `model` and `compute` settings of docs/reference.md, where `n_clusters` is `k`,
+    `random_state` is `seed` and `n_jobs` is `workers`. `init` also takes an array of centres.
+
+    Fitting sets `cluster_centers_`, `labels_`, `inertia_`, `n_iter_`, `n_passes_` and, with `medoids`, `medoid_indices_`.
+    Per-row results are Dask arrays where the input was lazy.
+    """
+
+    _preparation = Preparation()
+    _stored: Any = None  # the model that `load` read
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means||",
+        n_init: int | str = 1,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        metric: str = "euclidean",
+        algorithm: str = "lloyd",
+        refine: bool = True,
+        batch_size: int | None = None,
+        sample: int | None = None,
+        medoids: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        memory: int | str | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
+        self.metric, self.algorithm, self.refine, self.batch_size = metric, algorithm, refine, batch_size
+        self.sample, self.medoids, self.random_state = sample, medoids, random_state
+        self.n_jobs, self.memory, self.verbose = n_jobs, memory, verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        model, given = self._model_settings(), self._given_centers()
+        source = self._input(X, sample_weight, reset=True)
+        require_rows(source, model)
+        self._preparation, self._stored, self._means = Preparation(), None, None
+        labels = np.empty(0 if source.lazy else source.shape[0], np.int32)
+
+        def keep(block: Block, found: Labels, costs: Floats) -> None:
+            labels[block.start : block.start + len(found)] = found
+
+        reporter = _Verbose() if self.verbose else _Warner()
+        with self._open(source, model) as data, Fitting(data, model, self._preparation, given, reporter) as fitting:
+            fitting.seed()
+            fitting.iterate()
+            outcome = fitting.label(None if source.lazy else keep)
+        self.cluster_centers_, self.inertia_, self._weights = outcome.centers, outcome.inertia, outcome.weights
+        self.n_iter_, self.n_passes_, self._metric = outcome.n_iter, outcome.passes, data.metric
+        self.labels_ = self._per_row(source, _labels, np.int32) if source.lazy else labels
+        if outcome.medoid_rows is not None:
+            self.medoid_indices_ = outcome.medoid_rows
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """One mini-batch step on these rows. The first call fits them, and later ones keep its numbering."""
+        if not hasattr(self, "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        source, centers = self._input(X, sample_weight, reset=False), self._centers()
+        means = self._means = self._means or RunningMeans(centers.values, self._weights, self._metric)
+        with self._open(source, self._labelling()) as data:
+            means.absorb(data.reduce(Pass(functools.partial(RunningMeans.tally, Centers(means.centers)))))
+        self.cluster_centers_ = self._preparation.restore_centers(means.centers, self._metric)
+        self.n_iter_ += 1
+        self.labels_, self.inertia_ = self._per_row(source, _labels, np.int32), self._inertia(source)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Any:
+        """Each row's nearest centre, or -1 for a row that is left out."""
+        check_is_fitted(self)
+        return self._per_row(self._input(X, None, reset=False), _labels, np.int32)
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every centre: Euclidean, or 1 - similarity."""
+        check_is_fitted(self)
+        return self._per_row(self._input(X, None, reset=False), _distances, np.float64, (self._n_features_out,))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of these rows."""
+        check_is_fitted(self)
+        return -self._inertia(self._input(X, sample_weight, reset=False))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _model_settings(self) -> ModelSettings:
+        values = {name: getattr(self, name) for name in _SHARED} | {"k": self.n_clusters, "seed": self.random_state}
+        if not isinstance(self.random_state, numbers.Integral):
+            values["seed"] = check_random_state(self.random_state).randint(2**31)
+        if callable(self.init):
+            raise InputError("init takes the name of a seeding or an array: call the function and pass its centres.")
+        values["init"] = self.init if isinstance(self.init, str) else "given"
+        if self.n_init == "auto":
+            values["n_init"] = 1
+        if self.algorithm in ("elkan", "full", "auto"):  # the same steps, and kflock chooses its own bounds
+            values["algorithm"] = "lloyd"
+        model = validate(ModelSettings, values, _NAMES)
+        if isinstance(self.init, str) and model.init not in SEEDINGS:
+            hint = (
+                "; for a stored result, pass load(path).cluster_centers_"
+                if model.init == PREVIOUS or "." in model.init
+                else ""
+            )
+            raise InputError(f"init must be {', '.join(SEEDINGS)} or an array of centres; it is {self.init!r}{hint}.")
+        return model
+
+    def _given_centers(self) -> Floats | None:
+        return (
+            None
+            if isinstance(self.init, str)
+            else check_array(self.init, dtype=np.float64, order="C", input_name="init")
+        )
+
+    def _labelling(self) -> ModelSettings:
+        return ModelSettings(k=len(self.cluster_centers_), metric=self._metric.name, init="given", max_iter=0)  # type: ignore[arg-type]
+
+    def _centers(self) -> Centers:
+        return Centers(self._preparation.prepare_centers(np.asarray(self.cluster_centers_, np.float64), self._metric))
+
+    def _input(self, X: Any, sample_weight: Any, reset: bool) -> Input:
+        if self._stored and not reset:
+            X = self._stored.select(X)
+        if type(X).__module__.startswith("xarray."):
+            X = X.data
+        if _is_lazy(X):
+            from kflock.sources.lazy import as_dask_array
+
+            values = as_dask_array(X)
+            if values.ndim != 2 or values.dtype.kind not in "biuf" or not all(values.shape):
+                raise InputError(
+                    f"Expected a 2D array of numbers with at least one row, got {values.dtype} of shape {values.shape}."
+                )
+            validate_data(self, X._meta if hasattr(X, "columns") else values, skip_check_array=True, reset=reset)
+        else:
+            values = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        names = getattr(self, "feature_names_in_", None)
+        source = Input(values, _weights(sample_weight, values), None if names is None else list(names))
+        return source if reset else self._preparation.attach(source)
+
+    @contextmanager
+    def _open(self, source: Input, model: ModelSettings) -> Iterator[Dataset]:
+        workers = self.n_jobs
+        if isinstance(workers, numbers.Integral) and workers < 0:
+            workers = max(usable_cores() + 1 + int(workers), 1)
+        compute = validate(ComputeSettings, {"workers": workers, "memory": self.memory}, _NAMES)
+        with open_dataset(source, model, compute, _active_client() if source.lazy else None, placed=True) as data:
+            yield data
+
+    def _inertia(self, source: Input) -> float:
+        with self._open(source, self._labelling()) as data:
+            return float(data.run(label(self._centers())).costs.sum())
+
+    def _per_row(self, source: Input, measure: Callable[..., Any], dtype: Any, trailing: tuple[int, ...] = ()) -> Any:
+        function = functools.partial(measure, self._centers())
+        if source.lazy:
+            from kflock.engine.lazy import map_pieces
+
+            form = replace(source, values=None, weights=None)
+            return map_pieces(
+                source,
+                functools.partial(_on_piece, function, form, self._metric, self._n_features_out),
+                dtype,
+                trailing,
+            )
+        results = np.empty((source.shape[0], *trailing), dtype)
+
+        def keep(block: Block) -> int:
+            found = function(block)
+            results[block.start : block.start + len(found)] = found
+            return 0
+
+        with self._open(source, self._labelling()) as data:
+            data.reduce(Pass(keep))
+        return results
+
+
+def _weights(weights: Any, values: Any) -> Any:
+    if weights is None:
+        return None
+    if isinstance(weights, numbers.Real):
+        weights = np.broadcast_to(np.float64(float(weights)), values.shape[:1])
+    elif _is_lazy(weights) and _is_lazy(values):
+        from kflock.sources.lazy import as_dask_array
+
+        weights = as_dask_array(weights)
+    else:
+        weights = np.asarray(weights, np.float64)
+    if weights.shape != values.shape[:1]:
+        raise InputError(f"sample_weight has shape {weights.shape}, but the input has {values.shape[0]} rows.")
+    return weights
+
+
+def load(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = None) -> KMeans:
+    """A fitted estimator from a stored result, or from a sweep's best. It prepares rows as the fitted ones were."""
+    from kflock.results.stored import open_result
+    from kflock.sources.lazy import from_zarr
+
+    result = open_result(os.fspath(path), storage_options or {})
+    model, settings = result.model(), result.attributes["config"]["model"]
+    estimator = KMeans(len(model.centers), random_state=settings["seed"], **{name: settings[name] for name in _SHARED})
+    estimator.init = settings["init"] if settings["init"] in SEEDINGS else model.centers.copy()
+    estimator.cluster_centers_, estimator.inertia_ = model.centers, result.attributes["inertia"]
+    estimator.n_iter_, estimator.n_passes_ = result.attributes["n_iter"], result.attributes["passes"]
+    estimator._metric, estimator._weights, estimator._means = METRICS[settings["metric"]], result.read("weights"), None
+    estimator._preparation, estimator._stored, estimator.n_features_in_ = (
+        model.preparation,
+        model,
+        model.centers.shape[1],
+    )
+    if "labels" in result:
+        estimator.labels_ = from_zarr(result.array("labels"))
+    if "medoid_rows" in result:
+        estimator.medoid_indices_ = result.read("medoid_rows")
+    return estimator

@@ -1,0 +1,98 @@
+"""Centres as the kernels take them, and their move to the means of their clusters."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kflock.arrays import Floats, Indices, Labels
+from kflock.kernels.exact import distance
+from kflock.kernels.jit import kernel
+from kflock.kernels.layout import direction, padded
+from kflock.kernels.simd import pointer
+from kflock.kernels.tally import COST, MOVES, ROWS, WEIGHT
+from kflock.metrics import Metric
+
+T = TypeVar("T")
+
+
+class Centers:
+    """An unchanging set of centres that may know how far each moved from an earlier set."""
+
+    def __init__(
+        self, values: Floats, parent: bytes | None = None, drift: Floats | None = None, heirs: Labels | None = None
+    ) -> None:
+        """`heirs` has the new number of each of the parent's centres, if those changed."""
+        self.values = np.require(values, np.float64, ["C", "W", "A"])
+        self.token, self.parent, self.drift, self.heirs = os.urandom(12), parent, drift, heirs
+        self._forms: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Centers, (self.values, self.parent, self.drift, self.heirs), {"token": self.token}
+
+    def form(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What a kernel derives from these centres, made once in each process."""
+        with self._lock:
+            if key not in self._forms:
+                self._forms[key] = make()
+            form: T = self._forms[key]
+            return form
+
+    def drop_forms(self) -> None:
+        self._forms.clear()
+
+    def renumbered(self, order: Indices, values: Floats) -> "Centers":
+        """Centres whose first ones come from `order` of these, which is a permutation. Any others are new."""
+        if len(values) == len(self) and (order == np.arange(len(self))).all() and np.array_equal(values, self.values):
+            return self
+        drift = np.full(len(values), np.inf)
+        gaps = values[: len(self)] - self.values[order]
+        # Never 0, which would promise that ties fall as they did.
+        drift[: len(self)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(1e-150)
+        return Centers(values, self.token, drift, np.argsort(order).astype(np.int32))
+
+    def recentered(self, sums: Floats, facts: Floats, changes: Floats, metric: Metric) -> "Centers":
+        """The means of the clusters that `changes` touched. Lowers each cluster's cost in `facts` to match."""
+        values, drift, row = np.empty_like(self.values), np.zeros(len(self)), np.zeros(padded(sums.shape[1]))
+        _recenter(self.values, sums, facts, changes, metric.normalised, metric.centered, row, values, drift)
+        return Centers(values, self.token, drift)
+
+
+@kernel
+def _recenter(
+    old: Floats,
+    sums: Floats,
+    facts: Floats,
+    changes: Floats,
+    normalised: bool,
+    centered: bool,
+    row: Floats,
+    new: Floats,
+    drift: Floats,
+) -> None:
+    width, mean = old.shape[1], pointer(row)
+    for label in range(len(old)):
+        before, after, summed = pointer(old[label]), pointer(new[label]), pointer(sums[label])
+        weight, shift, scale = facts[label, WEIGHT], 0.0, 1.0
+        stays = changes[label, MOVES] == 0 or facts[label, ROWS] == 0 or not weight > 0
+        if normalised and not stays:
+            shift, scale = direction(summed, width, width, centered)
+        if stays or scale == 0:  # rows that cancel have no mean direction, and any centre serves them equally
+            for feature in range(width):
+                after[feature] = before[feature]
+            continue
+        divisor, changed = 1.0 if normalised else weight, False
+        for feature in range(width):
+            after[feature] = mean[feature] = (summed[feature] - shift) * scale / divisor
+            changed |= mean[feature] != before[feature]
+        if changed:
+            moved = distance(mean, before, width)
+            drift[label] = max(np.sqrt(moved), 1e-150)
+            # The cost falls by |move|^2 times the weight or, on the sphere, times the length of the sum.
+            facts[label, COST] -= moved * (1 / scale if normalised else weight)

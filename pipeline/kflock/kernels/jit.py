@@ -1,0 +1,57 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+# Values that exist only inside compiled code; see simd.py.
+Pointer: TypeAlias = Any
+Vector: TypeAlias = Any
+
+# Kernels never allocate, so they can drop Numba's reference counting, which is atomic and lands in inner loops.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point that Python calls, free of the GIL and cached on disk."""
+    # Numba checks only the entry point's own file for changes, not the files of what it calls.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache folder is writable
+        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Compile a helper into each of its callers."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def routine(function: F) -> F:
+    """Compile a helper that is too large to repeat in each of its callers."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):
+    """Explains the one slow start."""
+
+    announced = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.announced and event.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.announced = True
+            print("kflock: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        """Required by Numba's listener interface."""
+
+
+event.register("numba:compile", _CompileNotice())

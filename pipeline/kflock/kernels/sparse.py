@@ -1,0 +1,122 @@
+"""A block of sparse rows. They are never made dense; centres are."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from kflock.arrays import Floats, Indices, Labels, Matrix, Singles
+from kflock.kernels import sparse_kernels as kernels
+from kflock.kernels.centers import Centers
+from kflock.kernels.layout import Layout, readable
+from kflock.kernels.rows import NO_BOUNDS, Assignment, Pairs, Rows
+from kflock.kernels.scratch import aligned, row_buffer
+from kflock.metrics import Metric
+
+
+@dataclass(frozen=True)
+class SparseSums:
+    """Under pearson these lack each row's constant shift, which centring the mean removes anyway."""
+
+    values: csr_array
+
+    def __add__(self, other: "SparseSums") -> "SparseSums":
+        return SparseSums(self.values + other.values)
+
+    def add_to(self, totals: Floats) -> None:
+        cells = self.values.tocoo()
+        np.add.at(totals.reshape(-1), cells.row * np.int64(totals.shape[1]) + cells.col, cells.data)
+
+
+def _dense(centers: Centers) -> kernels.Dense:
+    values = centers.values
+    return centers.form("dense", lambda: kernels.Dense(values, np.einsum("ij,ij->i", values, values), values.sum(1)))
+
+
+def _table(centers: Centers) -> kernels.Table:
+    def transposed() -> tuple[Singles, float]:
+        unit = 2.0 ** -max(math.frexp(math.sqrt(_dense(centers).norms.max()))[1], -400)
+        values = aligned((-(-len(centers) // kernels.CHUNK), centers.values.shape[1], kernels.CHUNK))
+        values[-1] = 0
+        kernels.transpose(centers.values, unit, values)
+        return values, unit
+
+    values, unit = centers.form("table", transposed)
+    return kernels.Table(values, unit, aligned((len(values) * kernels.CHUNK,)), np.empty(len(centers)))
+
+
+class SparseRows(Rows):
+    def __init__(self, values: Matrix, metric: Metric) -> None:
+        values = csr_array(values)
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+        self.values, self.metric, self.directions = values, metric, None
+        self._cells = readable(values.data)[None]
+        self._columns, self._starts = np.require(values.indices, np.int32, "CW"), values.indptr.astype(np.int64)
+        self._longest = int(np.diff(self._starts).max(initial=1))
+        if metric.normalised:
+            directions = np.empty((len(self), 2))
+            kernels.find_directions(self._csr(), metric.centered, directions)
+            self.directions = directions
+
+    def _csr(self) -> kernels.Csr:
+        directions = np.empty((0, 2)) if self.directions is None else self.directions
+        width, row = self.values.shape[1], row_buffer(self._longest)
+        return kernels.Csr(Layout.of(self._cells), self._columns, self._starts, width, directions, row)
+
+    def points(self, indices: Indices) -> Floats:
+        points: Floats = self.values[indices].astype(np.float64).toarray()
+        if self.directions is not None:
+            shift, scale = self.directions[indices].T[:, :, None]
+            points *= scale
+            points -= shift * scale
+        return points
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        hashes = np.zeros(len(self), np.uint64)
+        kernels.hash_rows(self._csr(), hashes)
+        return hashes
+
+    def costs(self, centers: Centers, labels: Labels) -> Floats:
+        costs = np.empty(len(self))
+        kernels.measure(self._csr(), _dense(centers), labels, costs)
+        return costs
+
+    def all_costs(self, centers: Centers) -> Floats:
+        return np.column_stack(
+            [self.costs(centers, np.full(len(self), label, np.int32)) for label in range(len(centers))]
+        )
+
+    def closer(self, centers: Centers, limits: Floats) -> Pairs:
+        search = functools.partial(kernels.find_closer, self._csr(), _dense(centers), _table(centers), limits)
+        return self._collect_pairs(search, len(centers))
+
+    def _search(
+        self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels
+    ) -> tuple[Labels, Singles]:
+        labels = np.zeros(self.padded_length, np.int32)
+        kernels.find_nearest(self._csr(), _dense(centers), _table(centers), barred, labels)
+        return labels, NO_BOUNDS  # sparse rows are about as far from every centre, so bounds spare nothing
+
+    def _sum_moves(
+        self,
+        centers: Centers,
+        weights: Floats,
+        moved: Labels,
+        before: Labels,
+        after: Labels,
+        touched: Labels,
+        facts: Floats,
+    ) -> SparseSums:
+        kernels.count_moves(self._csr(), weights, _dense(centers), moved, before, after, facts)
+        factors = weights[moved] if len(weights) else np.ones(len(moved))
+        if self.directions is not None:
+            factors = factors * self.directions[moved, 1]
+        turns, left = np.arange(len(moved), dtype=np.int32), before[moved] >= 0
+        places = np.concatenate([after[moved], before[moved][left]]), np.concatenate([turns, turns[left]])
+        moves = csr_array((np.concatenate([factors, -factors[left]]), places), shape=(len(centers), len(moved)))
+        return SparseSums(moves @ self.values[moved])

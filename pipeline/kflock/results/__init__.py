@@ -1,0 +1,1 @@
+"""The Zarr result: how it is staged, published, read and shown."""

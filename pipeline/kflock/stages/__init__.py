@@ -1,0 +1,1 @@
+"""Load, seed, iterate and persist: written once, for the flow, the command line and the estimator alike."""

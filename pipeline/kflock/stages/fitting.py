@@ -1,0 +1,129 @@
+"""One fit, stage by stage, on rows that are already loaded."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kflock.algorithms.journal import FORGETFUL, Journal
+from kflock.algorithms.labelling import Sink, label
+from kflock.algorithms.lloyd import Fit, Lloyd, filled_to
+from kflock.algorithms.medoids import Medoids, find_medoids
+from kflock.algorithms.sampling import Use, draw_by_weight, require_weight, total_weight
+from kflock.arrays import Floats, Indices
+from kflock.config import ModelSettings
+from kflock.engine import Dataset
+from kflock.progress import Concern, Reporter
+from kflock.sources.preparation import Preparation
+from kflock.stages.iterate import iterate
+from kflock.stages.seed import Start, given_start, seed
+
+
+@dataclass(frozen=True)
+class Outcome:
+    centers: Floats  # as they are stored
+    sizes: Indices
+    weights: Floats
+    costs: Floats  # each cluster's part of the inertia
+    inertia: float
+    n_iter: int
+    converged: bool
+    passes: int
+    history: list[float]
+    medoid_rows: Indices | None
+
+
+class Fitting:
+    """Call `seed`, `iterate` and `label`, in that order. `given` centres are in the input's units."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        model: ModelSettings,
+        preparation: Preparation,
+        given: Floats | None,
+        reporter: Reporter,
+        journal: Journal = FORGETFUL,
+    ) -> None:
+        self._data, self._model, self._preparation, self._given = data, model, preparation, given
+        self._reporter, self._journal, self._stack = reporter, journal, ExitStack()
+        self._fitted = data  # or a sample of it
+        self._starts: list[Start] = []
+        self._fit: Fit | None = None
+        self._medoids: Medoids | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stack.close()
+
+    @property
+    def _only_labels(self) -> bool:
+        return self._given is not None and self._model.max_iter == 0 and not self._model.medoids
+
+    def seed(self) -> None:
+        self._reporter.stage("seed")
+        data, model = self._data, self._model
+        if model.sample and model.sample < len(data) and not self._only_labels:
+            sample = data.run(
+                draw_by_weight((model.seed, Use.SAMPLE), model.sample, len(data), data.run(total_weight(data)))
+            )
+            require_weight(len(sample), data.metric)
+            self._fitted = self._stack.enter_context(data.local(sample.stand_in(), scans=min(model.max_iter, 20) + 4))
+        if self._given is None:
+            self._starts = seed(self._fitted, model, self._reporter, self._journal)
+        else:
+            self._starts = [given_start(self._preparation.prepare_centers(self._given, data.metric), data, model.k)]
+
+    def iterate(self) -> None:
+        self._reporter.stage("iterate")
+        data, model = self._data, self._model
+        if self._only_labels:
+            self._fit = Lloyd(self._starts[0].centers, data.metric).fit
+            return
+        fit = iterate(self._fitted, self._starts, model, self._reporter, self._journal)
+        if fit.distinct:
+            rows = "the input has" if self._fitted is data else "the sample has"
+            message = (
+                f"k is {model.k}, but {rows} only {fit.distinct} distinct rows. The spare centres repeat the first."
+            )
+            self._reporter.warn(message, Concern.CONVERGENCE)
+        elif model.max_iter and not fit.converged:
+            self._reporter.warn(f"Stopped at max_iter={model.max_iter}, before converging.", Concern.CONVERGENCE)
+        if model.medoids:
+            self._medoids = data.run(find_medoids(fit.centers.values, data.metric, self._reporter))
+            fit = fit.followed_by(self._medoids.fit)
+        elif self._fitted is not data and self._given is None:  # numbering needs the weights of all rows
+            fit = fit.followed_by(data.run(Lloyd(fit.centers.values, data.metric).run(max_iter=0, tol=0)))
+        self._fit = fit
+
+    def label(self, sink: Sink | None) -> Outcome:
+        data, fit, preparation = self._data, self._fit, self._preparation
+        assert fit is not None
+        order = np.arange(len(fit.centers)) if self._given is not None else np.argsort(-fit.weights, kind="stable")
+        stored = filled_to(self._model.k, preparation.restore_centers(fit.centers.values[order], data.metric))
+        if self._only_labels and not data.metric.normalised:
+            stored = np.array(self._given)
+        centers = fit.centers.renumbered(order, preparation.prepare_centers(stored, data.metric))
+        totals = data.run(label(centers, sink, fit.track))
+        if left_out := len(data) - int(totals.sizes.sum()):
+            reasons = [
+                *preparation.reasons_to_leave_out,
+                *[f"{data.metric.left_out}, with no direction"] * data.metric.normalised,
+            ]
+            rows = "1 row is" if left_out == 1 else f"{left_out:,} rows are"
+            self._reporter.warn(f"{rows} left out with label -1: {', or '.join(reasons)}.", Concern.DATA)
+        return Outcome(
+            centers=stored,
+            sizes=totals.sizes,
+            weights=totals.weights,
+            costs=totals.costs,
+            inertia=float(totals.costs.sum()),
+            n_iter=fit.epochs or max(fit.updates, 0),
+            converged=fit.converged,
+            passes=data.passes,
+            history=[inertia * data.metric.cost_factor for inertia in fit.history],
+            medoid_rows=None if self._medoids is None else filled_to(self._model.k, self._medoids.rows[order]),
+        )

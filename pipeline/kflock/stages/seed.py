@@ -1,0 +1,76 @@
+"""The seed stage: first centres for each restart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kflock.algorithms import seeding
+from kflock.algorithms.journal import Journal
+from kflock.algorithms.lloyd import filled_to
+from kflock.algorithms.refine import refine
+from kflock.algorithms.sampling import Use, as_points, total_weight
+from kflock.algorithms.summary import summarise, summary_rows
+from kflock.arrays import Floats
+from kflock.config import ModelSettings
+from kflock.engine import Dataset, Steps, together
+from kflock.errors import InputError
+from kflock.kernels import make_rows
+from kflock.progress import SILENT, Reporter
+
+
+class Start(NamedTuple):
+    centers: Floats
+    weights: Floats  # of the rows that each centre is already the mean of
+
+
+def given_start(centers: Floats, data: Dataset, k: int) -> Start:
+    if centers.shape != (k, data.source.shape[1]):
+        raise InputError(
+            f"The shape of the initial centers {centers.shape} does not match k, {k}, "
+            f"and the input's {data.source.shape[1]} features."
+        )
+    if not (np.abs(centers) <= 1e140).all():
+        raise InputError("The initial centres hold NaN, infinity or a value beyond 1e140.")
+    if data.metric.normalised:
+        if (kept := make_rows(centers, data.metric).directed()) is not None:
+            raise InputError(f"Initial centre {kept.argmin()} is {data.metric.left_out}, so it has no direction.")
+        points = as_points(centers, data.metric)
+        if np.abs(points - centers).max() > 1e-13:  # stored centres keep their bits
+            centers = points
+    return Start(centers.copy(), np.zeros(k))
+
+
+def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journal) -> list[Start]:
+    if state := journal.recall("seeds"):
+        return [Start(*pair) for pair in zip(state["centers"], state["weights"], strict=True)]
+    if model.refine and summary_rows(data.source, model.k):
+        summary = data.run(summarise(data, model.k, data.run(total_weight(data)), model.seed))
+        with data.local(summary, scans=60) as few:
+            starts = _seed_restarts(few, model, reporter, rows=len(data))
+    else:
+        starts = _seed_restarts(data, model, reporter, rows=len(data))
+    journal.record("seeds", lambda: dict(zip(Start._fields, zip(*starts, strict=True), strict=True)))
+    return starts
+
+
+def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows: int) -> list[Start]:
+    total = data.run(total_weight(data))
+
+    def restart(number: int) -> Steps[Start]:
+        key = (model.seed, Use.SEEDS, number)
+        if model.init == "k-means||":
+            centers = yield from seeding.parallel(
+                data, model.k, total, key, seeding.FEW_ROUNDS if model.refine else seeding.ROUNDS
+            )
+        else:
+            method = seeding.plus_plus if model.init == "k-means++" else seeding.random_rows
+            centers = yield from method(data, model.k, total, key)
+        centers = filled_to(model.k, centers)
+        if not model.refine:
+            return Start(centers, np.zeros(model.k))
+        fit = yield from refine(data, centers, rows, (model.seed, Use.REFINE, number), SILENT if number else reporter)
+        weights = np.zeros(model.k)
+        weights[: len(fit.centers)] = fit.weights * (len(data) / rows)
+        return Start(filled_to(model.k, fit.centers.values), weights)
+
+    return data.run(together([restart(number) for number in range(model.n_init)]))
