@@ -8,7 +8,7 @@ from kflock.kernels.exact import distance_to, first_lanes
 from kflock.kernels.jit import Pointer, inline, kernel, routine
 from kflock.kernels.layout import Layout, widen
 from kflock.kernels.processor import GROUP, LANES
-from kflock.kernels.settle import Desk, Lanes, Panel, announce_lanes, find_rivals, settle
+from kflock.kernels.settle import Desk, Lanes, Panel, announce_lanes, find_rivals, guess, settle
 from kflock.kernels.simd import advance, bits, count_lanes, fill, load, pointer, pop_lane, store, typed
 from kflock.kernels.sketch import score_tile
 from kflock.kernels.tile import ERROR, NORM
@@ -45,8 +45,8 @@ def scan(
     barred: Labels,
     carried: bool,
     patience: int,
-) -> bool:
-    """Label every row, or give up once that took more than `patience` float64 distances.
+) -> int:
+    """Label every row, or give up once that took more than `patience` float64 distances. Returns how many it took.
 
     `bounds` has an upper and a lower line, or no columns if they are not wanted. With `carried`, labels and bounds
     hold for the centres as they were before their drift. Otherwise `barred` may name a label that each row cannot take.
@@ -77,15 +77,18 @@ def scan(
                     measured += _enqueue(rows, tiles, panel, desk, queues, labels, bounds, level, first, taken)
                 continue
             store(lower, 0, fill(INFINITY))  # most need every centre, so gathering the others is not worth it
-        lanes = Lanes(pointer(tiles[first // LANES]), _number_lanes(queues, first), own, upper, lower, used)
+        lanes = Lanes(pointer(tiles[first // LANES]), _line(queues, _ROWS), own, upper, lower, used)
         bar = advance(pointer(barred), first) if len(barred) else unbarred
-        measured += settle(rows, panel, desk, lanes, k, not carried, bar)
+        if not carried and guess(panel, desk, lanes, bar):
+            continue
+        _number_lanes(queues, first)
+        measured += settle(rows, panel, desk, lanes, k, not carried)
         if measured > patience:
-            return False
+            return measured
     for level in range(LEVELS):
         if filled[level]:
             measured += _settle_queue(rows, tiles, panel, desk, queues, labels, bounds, level)
-    return measured <= patience
+    return measured
 
 
 @inline
@@ -165,7 +168,7 @@ def _settle_queue(
         source = advance(pointer(tiles), (row & -LANES) * words + (row & (LANES - 1)))
         for at in range(0, words * LANES, LANES):
             tile[at + lane] = source[at]
-    measured = settle(rows, panel, desk, Lanes(tile, queue, own, upper, lower, first_lanes(count)), prefix, False, own)
+    measured = settle(rows, panel, desk, Lanes(tile, queue, own, upper, lower, first_lanes(count)), prefix, False)
     for lane in range(count):
         row = queue[lane]
         pointer(labels)[row], uppers[row], lowers[row] = own[lane], upper[lane], lower[lane]
@@ -192,7 +195,7 @@ def find_closer(
     k, found, reach = len(panel.order), 0, pointer(desk.scores)
     while first < rows.length and found + LANES * k <= len(costs):
         tile = pointer(tiles[first // LANES])
-        score_tile(tile, pointer(panel.groups), tiles.shape[1], k, panel.packed, pointer(desk.table))
+        score_tile(tile, pointer(panel.groups), tiles.shape[1], k, panel.packing, pointer(desk.table))
         for lane in range(LANES):
             reach[lane] = at_most(pointer(limits)[min(first + lane, rows.length - 1)], panel.unit)
         limit = score_limit(load(reach, 0), load(tile, NORM * LANES), load(tile, ERROR * LANES), panel.slop)

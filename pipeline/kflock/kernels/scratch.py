@@ -13,7 +13,7 @@ from kflock.kernels.layout import padded
 from kflock.kernels.processor import GROUP, LANES
 from kflock.kernels.scan import QUEUE_LINES
 from kflock.kernels.settle import Desk
-from kflock.kernels.tile import BYTE_FACTS
+from kflock.kernels.tile import PACKED_FACTS
 
 _LINE = 64
 _local = threading.local()
@@ -41,7 +41,7 @@ def _make_desk(room: int, width: int) -> tuple[Desk, Labels]:
         costs=np.empty(LANES),
         row=row_buffer(width),
     )
-    return desk, aligned((QUEUE_LINES + BYTE_FACTS + width + 1, LANES), np.int32)
+    return desk, aligned((QUEUE_LINES + PACKED_FACTS + width + 1, LANES), np.int32)
 
 
 def desk_for(k: int, width: int) -> tuple[Desk, Labels]:

@@ -1,8 +1,9 @@
 """The screens for dense rows, and the choice among them. The choice decides only how long a search takes."""
 
+import functools
 import math
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from kflock.kernels import processor
 from kflock.kernels.bounds import Slop
 from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, padded
-from kflock.kernels.processor import GROUP, LANES
+from kflock.kernels.processor import BYTES, FLOATS, GROUP, HALVES, LANES
 from kflock.kernels.scratch import aligned, row_buffer
 from kflock.kernels.settle import Panel
 from kflock.kernels.sketch import ROUNDING, Recipe, arrange, rank_drift, scratch_size, sketch_rows
-from kflock.kernels.tile import BYTE_FACTS, FLOAT_FACTS
+from kflock.kernels.tile import PACKED_FACTS, FLOAT_FACTS
 
 SAMPLE_ROWS = 1024
 _NO_BASIS = np.empty((0, 0, GROUP), np.float32)
@@ -35,25 +36,25 @@ class Outlook(NamedTuple):
 
 def _exact_cycles(width: int) -> float:
     """Estimates, here and below, are in processor cycles for one row."""
-    return 40 + width / 3
+    return 100 + width
 
 
-def _score_cycles(depth: int, packed: bool) -> float:
-    products = depth / 32 if not packed else depth / 128 * (1 if processor.HAS_VNNI else 2)
-    return (products + (0.4 if packed else 0.25)) * 16 / processor.REGISTER_LANES
+def _score_cycles(depth: int, packing: int) -> float:
+    return (depth / packing / 32 + (0.15 if packing == FLOATS else 0.3)) * 16 / processor.REGISTER_LANES
 
 
 class Screen:
     def __init__(self, recipe: Recipe, width: int, outlook: Outlook) -> None:
         self.recipe, self.width = recipe, width
         depth = recipe.kept or width
-        self.words = BYTE_FACTS + -(-depth // 4) if recipe.packed else FLOAT_FACTS + depth + bool(recipe.kept)
-        self.score_cycles = _score_cycles(depth, recipe.packed)
+        floats = recipe.packing == FLOATS
+        self.words = FLOAT_FACTS + depth + bool(recipe.kept) if floats else PACKED_FACTS + -(-depth // recipe.packing)
+        self.score_cycles = _score_cycles(depth, recipe.packing)
         self.rounding = (depth + 8) * ROUNDING
         # A sketch as large as the rows is made anew for each search, unless it is small anyway.
-        small = self.words < 0.4 * width or width < 32 or 4 * self.words * outlook.rows < _FREE_SKETCH_BYTES
+        small = self.words <= 0.5 * width + PACKED_FACTS or width < 32 or 4 * self.words * outlook.rows < _FREE_SKETCH_BYTES
         self.worth_keeping = small and outlook.scans > 1
-        making = width * (1.3 if recipe.packed else 1) + recipe.kept * _score_cycles(width, packed=False)
+        making = width * (1.5 if floats else 2.2) + recipe.kept * _score_cycles(width, FLOATS)
         self._making_cycles = making / (outlook.scans if self.worth_keeping else 1)
 
     def cycles(self, k: int, measured: float) -> float:
@@ -67,9 +68,11 @@ class Screen:
         """Keeping bounds and gathering rows costs more than a scan of few narrow centres."""
         return k * self.score_cycles > 25 + 2 * self.words
 
-    def sketch(self, rows: Layout, levels: int = processor.ROW_LEVELS) -> Singles:
+    def sketch(self, rows: Layout, centers: bool = False) -> Singles:
+        levels = processor.CENTER_LEVELS if centers else processor.ROW_LEVELS
+        levels = levels if self.recipe.packing == BYTES else processor.HALF_LEVELS
         tiles = aligned((-(-rows.length // LANES), self.words, LANES))
-        sketch_rows(rows, self.recipe, levels, row_buffer(self.width), aligned((scratch_size(self.recipe),)), tiles)
+        sketch_rows(rows, self.recipe, levels, centers, row_buffer(self.width), aligned((scratch_size(self.recipe),)), tiles)
         return tiles
 
     def panel(self, centers: Centers, by_drift: bool) -> Panel:
@@ -77,16 +80,17 @@ class Screen:
 
     def _make_panel(self, centers: Centers, by_drift: bool) -> Panel:
         k, recipe = len(centers), self.recipe
-        tiles = self.sketch(Layout.of(centers.values), processor.CENTER_LEVELS)
+        tiles = self.sketch(Layout.of(centers.values), centers=True)
         order, spots, drift = np.arange(k, dtype=np.int32), np.arange(k, dtype=np.int32), np.zeros(k, np.float32)
         if by_drift and centers.drift is not None:
             order = centers.drift.argsort()[::-1].astype(np.int32)
             rank_drift(centers.drift, recipe.unit, order, spots, drift)
-        groups = np.empty((-(-k // GROUP), self.words, GROUP), np.float32)
-        largest, relative = arrange(tiles, order, recipe.packed, 1 - self.rounding, groups)
+        runs = -(-(self.words - PACKED_FACTS) // processor.RUN) if recipe.packing == BYTES else 0
+        groups, rests = np.empty((-(-k // GROUP), self.words + runs, GROUP), np.float32), np.zeros(k, np.float32)
+        largest, relative = arrange(tiles, order, recipe, 1 - self.rounding, groups, rests)
         slack = 1 + 2 * self.rounding
         slop = Slop(np.float32(self.rounding), np.float32(largest * slack), np.float32(relative * slack))
-        return Panel(centers.values, groups, order, spots, drift, slop, recipe.unit, recipe.packed, recipe.kept > 0)
+        return Panel(centers.values, groups, order, spots, drift, rests, slop, recipe.unit, self.words, recipe.packing, recipe.kept > 0)
 
 
 class Screens:
@@ -106,19 +110,20 @@ class Screens:
         origin[:width] = np.sort(few, axis=0)[len(few) // 4 : len(few) - len(few) // 4].mean(0)  # deaf to outliers
         spreads = np.sort(np.abs(few - origin[:width]).max(1))
         exponent = math.frexp(spreads[len(few) // 2] or spreads[-1])[1]
-        plain = Recipe(origin, 2.0 ** -max(exponent, -400), _NO_BASIS, 0, packed=False)
+        plain = Recipe(origin, 2.0 ** -max(exponent, -400), _NO_BASIS, 0, FLOATS)
 
         self.chain = [Screen(plain, width, self.outlook)]
         best = self.chain[0].cycles(k, 0)
-        packed = Screen(plain._replace(packed=True), width, self.outlook)
-        if processor.HAS_BYTES and width <= _MAX_PACKED_WIDTH and packed.cycles(k, 0.4) < best:
-            self.chain.insert(0, packed)
-            best = packed.cycles(k, 0.4)
-        if best * self.outlook.rows * self.outlook.scans > 10 * _TRIAL_CYCLES and best > 4 * _exact_cycles(width):
-            trials = self._try_short_rows(plain._replace(packed=processor.HAS_BYTES), points, len(centers))
-            cycles, short = min(trials, key=lambda trial: trial[0], default=(best, packed))
-            if cycles < 0.9 * best:
-                self.chain.insert(0, short)
+        if processor.HAS_INTEGERS and width <= _MAX_PACKED_WIDTH:
+            for packing, measured in ((HALVES, 0.02), (BYTES, 1.2)):
+                packed = Screen(plain._replace(packing=packing), width, self.outlook)
+                if packed.cycles(k, measured) < 0.9 * best:
+                    self.chain.insert(0, packed)
+                    best = packed.cycles(k, measured)
+        if best * self.outlook.rows * self.outlook.scans > 10 * _TRIAL_CYCLES and best > 3 * _exact_cycles(width):
+            with _blas().limit(limits=1):  # its idle threads would spin on the cores that the search needs
+                trials = self._try_short_rows(plain._replace(packing=BYTES if processor.HAS_INTEGERS else FLOATS), points, len(centers))
+            self.chain[:0] = [short for cycles, short in trials if cycles < 0.9 * best]
 
     def _try_short_rows(self, whole: Recipe, points: Floats, centers: int) -> list[tuple[float, Screen]]:
         """Estimate the cost at each short width, from how many centres it leaves for a few held-out rows."""
@@ -152,6 +157,13 @@ class Screens:
                 ),
             )
         ]
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _principal_directions(points: Singles, count: int) -> Singles:

@@ -10,10 +10,12 @@ from kflock.kernels.bounds import INFINITY, Slop, at_least, at_most, lower_bound
 from kflock.kernels.exact import distance_to
 from kflock.kernels.jit import Pointer, Vector, inline, routine
 from kflock.kernels.layout import Layout, announce, widen
-from kflock.kernels.processor import LANES
+from kflock.kernels.processor import FLOATS, LANES
 from kflock.kernels.simd import bits, fill, load, maximum, minimum, pointer, pop_lane, store, where
 from kflock.kernels.sketch import score_tile
-from kflock.kernels.tile import ERROR, NORM
+from kflock.kernels.tile import ERROR, NORM, REST
+
+_OPPOSED = np.float32(4 + 2.0**-16)
 
 
 class Panel(NamedTuple):
@@ -24,9 +26,11 @@ class Panel(NamedTuple):
     order: Labels  # the label at each spot
     spots: Labels  # the spot of each label
     drift: Singles  # how far each label's centre moved, at most; 0 only if it did not change
+    rests: Singles  # by label
     slop: Slop
     unit: float
-    packed: bool
+    words: int  # in a sketch
+    packing: int
     short: bool
 
 
@@ -132,47 +136,75 @@ def _decide(rows: Layout, panel: Panel, desk: Desk, lanes: Lanes, lane: int) -> 
     return measured
 
 
+@inline
+def _own_bound(panel: Panel, desk: Desk, lanes: Lanes, scores: Vector) -> Vector:
+    """An upper bound from each lane's score at its label. The score took the two rests as parallel; they may be opposed."""
+    norm, error = load(lanes.tile, NORM * LANES), load(lanes.tile, ERROR * LANES)
+    if panel.packing != FLOATS:
+        for lane in range(LANES):
+            pointer(desk.scores)[lane] = pointer(panel.rests)[lanes.labels[lane]]
+        rests = load(lanes.tile, REST * LANES) * load(pointer(desk.scores), 0)
+        scores = scores + rests * _OPPOSED
+    elif panel.short:
+        return fill(INFINITY)
+    return upper_bound(scores, norm, error, panel.slop)
+
+
+@inline
+def guess(panel: Panel, desk: Desk, lanes: Lanes, barred: Pointer) -> bool:
+    """Score a tile against a panel in label order, and label each row by its lowest score. Returns whether that is sure.
+
+    The label `barred[lane]` cannot win, unless it is -1.
+    """
+    table, count = pointer(desk.table), len(panel.order)
+    score_tile(lanes.tile, pointer(panel.groups), panel.words, count, panel.packing, table)
+    if barred[0] >= 0:
+        for lane in range(LANES):
+            table[barred[lane] * LANES + lane] = INFINITY
+    lowest, second, spots = _two_lowest(table, count)
+    store(lanes.labels, 0, spots)
+    upper = _own_bound(panel, desk, lanes, lowest)
+    lower = lower_bound(second, load(lanes.tile, NORM * LANES), load(lanes.tile, ERROR * LANES), panel.slop)
+    sure: bool = not lanes.used & ~bits(upper < lower)
+    store(lanes.upper, 0, upper)
+    store(lanes.lower, 0, lower if sure else fill(INFINITY))
+    return sure
+
+
+@inline
+def _lowest(table: Pointer, count: int) -> Vector:
+    even, odd = fill(INFINITY), fill(INFINITY)
+    for spot in range(count):
+        even, odd = odd, minimum(load(table, spot * LANES), even)
+    return minimum(even, odd)
+
+
 @routine
-def settle(rows: Layout, panel: Panel, desk: Desk, lanes: Lanes, count: int, guess: bool, barred: Pointer) -> int:
+def settle(rows: Layout, panel: Panel, desk: Desk, lanes: Lanes, count: int, scored: bool) -> int:
     """Label a tile's rows, given that only the first `count` spots and their present labels can win.
 
-    With `guess`, the present labels and bounds mean nothing, and the label `barred[lane]` cannot win unless it is -1.
     Returns how many float64 distances it took.
     """
     table, own, slop = pointer(desk.table), pointer(desk.scores), panel.slop
     norm, error = load(lanes.tile, NORM * LANES), load(lanes.tile, ERROR * LANES)
-    score_tile(lanes.tile, pointer(panel.groups), panel.groups.shape[1], count, panel.packed, table)
-    if guess:
-        if barred[0] >= 0:
-            for lane in range(LANES):
-                table[barred[lane] * LANES + lane] = INFINITY
-        lowest, second, spots = _two_lowest(table, count)
-        store(lanes.labels, 0, spots)  # a panel for guessing is in label order
-        upper = fill(INFINITY) if panel.short else upper_bound(lowest, norm, error, slop)
-        lower = lower_bound(second, norm, error, slop)
-        store(lanes.upper, 0, upper)
-        store(lanes.lower, 0, lower)
-        if not lanes.used & ~bits(upper < lower):
-            return 0
-        store(lanes.lower, 0, fill(INFINITY))
+    if not scored:
+        score_tile(lanes.tile, pointer(panel.groups), panel.words, count, panel.packing, table)
     for lane in range(LANES):  # a row's own centre is no rival
         spot = pointer(panel.spots)[lanes.labels[lane]]
         cell = min(spot, count) * LANES + lane  # the table has a spare line
         own[lane] = table[cell] if spot < count else INFINITY
         table[cell] = INFINITY
         pointer(desk.costs)[lane] = -1.0
+    store(lanes.upper, 0, minimum(_own_bound(panel, desk, lanes, load(own, 0)), load(lanes.upper, 0)))
     measured = 0
-    if panel.short:  # short rows give no upper bound
-        stale = lanes.used
-        while stale:
-            lane, stale = pop_lane(stale)
-            if guess or pointer(panel.drift)[lanes.labels[lane]] > 0:
-                announce(rows, lanes.rows[min(lane + 1, LANES - 1)])
-                widen(rows, lanes.rows[lane], pointer(desk.row))
-                _measure_own(rows, panel, desk, lanes, lane)
-                measured += 1
-    else:
-        store(lanes.upper, 0, minimum(upper_bound(load(own, 0), norm, error, slop), load(lanes.upper, 0)))
+    if panel.short:  # that bound is loose, and would make rivals of too many
+        doubtful = lanes.used & ~bits(load(lanes.upper, 0) < lower_bound(_lowest(table, count), norm, error, slop))
+        announce_lanes(rows, lanes.rows, doubtful)
+        while doubtful:
+            lane, doubtful = pop_lane(doubtful)
+            widen(rows, lanes.rows[lane], pointer(desk.row))
+            _measure_own(rows, panel, desk, lanes, lane)
+            measured += 1
     limit = score_limit(load(lanes.upper, 0), norm, error, slop)
     contested, lowest_other = find_rivals(desk, count, limit, lanes.used)
     announce_lanes(rows, lanes.rows, contested)

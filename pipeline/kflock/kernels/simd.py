@@ -197,11 +197,12 @@ def store(_: Any, start: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, scalar: Any) -> Any:
-    """A vector of floats, in another precision."""
+    """A vector of integers or floats, as floats of another precision."""
     result = VectorType(scalar.instance_type, vector.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         change = builder.fpext if result.scalar.bitwidth > vector.scalar.bitwidth else builder.fptrunc
+        change = builder.sitofp if isinstance(vector.scalar, types.Integer) else change
         return change(args[0], context.get_value_type(result))
 
     return result(vector, scalar), emit

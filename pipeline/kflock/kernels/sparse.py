@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, readable
 from kflock.kernels.rows import NO_BOUNDS, Assignment, Pairs, Rows
 from kflock.kernels.scratch import aligned, row_buffer
+from kflock.kernels.simd import OCTET
 from kflock.metrics import Metric
 
 
@@ -21,31 +23,37 @@ from kflock.metrics import Metric
 class SparseSums:
     """Under pearson these lack each row's constant shift, which centring the mean removes anyway."""
 
-    values: csr_array
+    parts: tuple[csr_array, ...]
 
     def __add__(self, other: "SparseSums") -> "SparseSums":
-        return SparseSums(self.values + other.values)
+        parts = self.parts + other.parts
+        if sum(part.nnz for part in parts) > 2 * math.prod(parts[0].shape):  # adding is slow, so only to bound memory
+            parts = (functools.reduce(operator.add, parts),)
+        return SparseSums(parts)
 
     def add_to(self, totals: Floats) -> None:
-        cells = self.values.tocoo()
-        np.add.at(totals.reshape(-1), cells.row * np.int64(totals.shape[1]) + cells.col, cells.data)
+        for part in self.parts:
+            kernels.add_cells(part.indptr.astype(np.int64), part.indices.astype(np.int32, copy=False), part.data, totals)
 
 
 def _dense(centers: Centers) -> kernels.Dense:
-    values = centers.values
-    return centers.form("dense", lambda: kernels.Dense(values, np.einsum("ij,ij->i", values, values), values.sum(1)))
+    def described() -> kernels.Dense:
+        norms, sums = np.empty(len(centers)), np.empty(len(centers) + OCTET)
+        return kernels.Dense(centers.values, norms, sums, kernels.describe(centers.values, norms, sums))
+
+    return centers.form("dense", described)
 
 
 def _table(centers: Centers) -> kernels.Table:
-    def transposed() -> tuple[Singles, float]:
-        unit = 2.0 ** -max(math.frexp(math.sqrt(_dense(centers).norms.max()))[1], -400)
-        values = aligned((-(-len(centers) // kernels.CHUNK), centers.values.shape[1], kernels.CHUNK))
-        values[-1] = 0
-        kernels.transpose(centers.values, unit, values)
-        return values, unit
+    unit = kernels.LEVELS / max(_dense(centers).peak, 1e-140)
 
-    values, unit = centers.form("table", transposed)
-    return kernels.Table(values, unit, aligned((len(values) * kernels.CHUNK,)), np.empty(len(centers)))
+    def transposed() -> NDArray[np.int16]:
+        values = aligned((centers.values.shape[1], -(-len(centers) // kernels.CHUNK) * kernels.CHUNK), np.int16)
+        kernels.transpose(centers.values, unit, values)
+        return values
+
+    values = centers.form("table", transposed)
+    return kernels.Table(values, values.ctypes.data, unit, aligned(values.shape[1:]), np.empty(len(centers)))
 
 
 class SparseRows(Rows):
@@ -119,4 +127,4 @@ class SparseRows(Rows):
         turns, left = np.arange(len(moved), dtype=np.int32), before[moved] >= 0
         places = np.concatenate([after[moved], before[moved][left]]), np.concatenate([turns, turns[left]])
         moves = csr_array((np.concatenate([factors, -factors[left]]), places), shape=(len(centers), len(moved)))
-        return SparseSums(moves @ self.values[moved])
+        return SparseSums((moves @ self.values[moved],))

@@ -1,4 +1,4 @@
-"""Kernels for CSR rows: a float32 screen over a features x centres table, and float64 costs from the stored cells."""
+"""Kernels for CSR rows: a screen over a features x centres table, and float64 costs from the stored cells."""
 
 from typing import NamedTuple
 
@@ -7,15 +7,16 @@ from numpy.typing import NDArray
 
 from kflock.arrays import Floats, Labels, Singles
 from kflock.kernels.exact import hash_cell
-from kflock.kernels.jit import Pointer, inline, kernel, routine
+from kflock.kernels.jit import Pointer, kernel, routine
 from kflock.kernels.layout import Layout, direction, widen
-from kflock.kernels.simd import advance, fill32, load32, pointer, store
+from kflock.kernels.simd import OCTET, absolute, advance, convert, fill8, fill32, load8, load32, load_first, maximum, pointer, prefetch, store, total
 from kflock.kernels.sketch import ROUNDING
 from kflock.kernels.tally import count_move
 
 CHUNK = 32  # centres scored at once
 _CANCELLED = 2.0**-6  # below this share of its terms, a difference has lost too many digits
-_UNDERFLOW = 2.0**-100
+_UNDERFLOW = 1e-290
+LEVELS = 32767
 
 
 class Csr(NamedTuple):
@@ -32,11 +33,13 @@ class Dense(NamedTuple):
 
     values: Floats
     norms: Floats
-    sums: Floats
+    sums: Floats  # with an octet to spare
+    peak: float
 
 
 class Table(NamedTuple):
-    values: Singles  # [chunk, feature, centre], times `unit`
+    values: NDArray[np.int16]  # [feature, centre], times `unit`; half the size of floats, and memory is the limit
+    address: int
     unit: float
     dots: Singles  # scratch
     lows: Floats  # scratch
@@ -48,6 +51,7 @@ class _Row(NamedTuple):
     values: Pointer
     columns: Pointer
     length: int
+    remaining: int  # cells in the block after this row's first
     zero: float
     norm: float  # squared length of `values`
 
@@ -63,7 +67,7 @@ def _read(rows: Csr, index: int) -> _Row:
     for cell in range(count):
         values[cell] *= scale
         norm += values[cell] * values[cell]
-    return _Row(values, advance(pointer(rows.columns), start), count, -shift * scale, norm)
+    return _Row(values, advance(pointer(rows.columns), start), count, len(rows.columns) - 1 - start, -shift * scale, norm)
 
 
 @routine
@@ -85,25 +89,31 @@ def _cost(row: _Row, centers: Dense, label: int) -> float:
 
 
 @routine
-def _screen(row: _Row, centers: Dense, table: Table) -> float:
-    """Fill `table.lows` with lower bounds on the costs. Returns their rounding, relative to the squared lengths."""
+def _screen(row: _Row, centers: Dense, table: Table) -> tuple[float, float]:
+    """Fill `table.lows` with lower bounds on the costs.
+
+    Returns by how much each was lowered: a constant, and a share of its centre's squared length.
+    """
     width, unit, dots, lows = centers.values.shape[1], table.unit, pointer(table.dots), pointer(table.lows)
-    for chunk in range(len(table.values)):
-        features, products = pointer(table.values[chunk]), fill32(np.float32(0))
+    stride, shrink, magnitude, own = table.values.shape[1], 1 / np.sqrt(row.norm + _UNDERFLOW), 0.0, 0.0
+    for first in range(0, stride, CHUNK):
+        features, products = advance(pointer(table.values), first), fill32(np.float32(0))
         for cell in range(row.length):
-            products += load32(features, row.columns[cell] * CHUNK) * np.float32(row.values[cell] * unit)
-        store(dots, chunk * CHUNK, products)
-    rounding, own = (row.length + 8) * ROUNDING, 0.0
+            ahead = row.columns[min(cell + row.length, row.remaining)] * stride + first  # about the next row's
+            prefetch(table.address + 2 * ahead)
+            levels = convert(load32(features, row.columns[cell] * stride), np.float32)
+            products += levels * np.float32(row.values[cell] * shrink)
+        store(dots, first, products)
     for cell in range(row.length):
         own += row.values[cell] * (row.values[cell] + 2 * row.zero)
-    back = 1 / (unit * unit)
-    own += width * row.zero * row.zero - rounding * row.norm - _UNDERFLOW * back
-    overflows = not row.norm * unit * unit < 2.0**120
-    norms, sums = pointer(centers.norms), pointer(centers.sums)
+        magnitude += abs(row.values[cell])
+    rounding = (row.length + 8) * ROUNDING
+    doubt = rounding * row.norm + magnitude / unit * (1 + rounding) + _UNDERFLOW  # a level is at most 1/2 off
+    own += width * row.zero * row.zero - doubt
+    norms, sums, back = pointer(centers.norms), pointer(centers.sums), 1 / (unit * shrink)
     for label in range(len(centers.values)):
-        low = own + norms[label] * (1 - rounding) - 2 * (dots[label] * back + row.zero * sums[label])
-        lows[label] = 0.0 if overflows else low
-    return rounding
+        lows[label] = own + norms[label] * (1 - rounding) - 2 * (dots[label] * back + row.zero * sums[label])
+    return doubt, rounding
 
 
 @kernel
@@ -111,7 +121,7 @@ def find_nearest(rows: Csr, centers: Dense, table: Table, barred: Labels, labels
     k, lows = len(centers.values), pointer(table.lows)
     for index in range(len(rows.starts) - 1):
         row = _read(rows, index)
-        rounding = _screen(row, centers, table)
+        doubt, rounding = _screen(row, centers, table)
         if len(barred):
             lows[barred[index]] = np.inf
         best, lowest, second = 0, np.inf, np.inf
@@ -119,7 +129,7 @@ def find_nearest(rows: Csr, centers: Dense, table: Table, barred: Labels, labels
             second = min(second, max(lows[label], lowest))
             if lows[label] < lowest:
                 best, lowest = label, lows[label]
-        reach = lowest + 2 * (rounding * (row.norm + centers.norms[best]) + _UNDERFLOW / table.unit**2)
+        reach = lowest + 2 * (doubt + rounding * centers.norms[best])
         if second <= reach:
             guess, lowest = best, _cost(row, centers, best)
             for label in range(k):
@@ -167,6 +177,13 @@ def count_moves(
 
 
 @kernel
+def add_cells(starts: NDArray[np.int64], columns: Labels, cells: Floats, totals: Floats) -> None:
+    for label in range(len(totals)):
+        for cell in range(starts[label], starts[label + 1]):
+            pointer(totals[label])[pointer(columns)[cell]] += pointer(cells)[cell]
+
+
+@kernel
 def find_directions(rows: Csr, centered: bool, out: Floats) -> None:
     for index in range(len(out)):
         row = _read(rows, index)
@@ -181,15 +198,28 @@ def hash_rows(rows: Csr, hashes: NDArray[np.uint64]) -> None:
             hashes[index] += hash_cell(row.values[cell], row.columns[cell], len(rows.directions) > 0)
 
 
-@inline
-def _transpose_strip(centers: Floats, first: int, unit: float, table: Singles) -> None:
+@kernel
+def describe(centers: Floats, norms: Floats, sums: Floats) -> float:
+    """Each centre's squared length and sum. Returns the largest magnitude."""
+    width, peak = centers.shape[1], fill8(0.0)
     for label in range(len(centers)):
-        source, target = pointer(centers[label]), advance(pointer(table[label // CHUNK]), label % CHUNK)
-        for feature in range(first, min(first + 128, centers.shape[1])):
-            target[feature * CHUNK] = source[feature] * unit
+        center, squares, plain = pointer(centers[label]), fill8(0.0), fill8(0.0)
+        for at in range(0, width, OCTET):
+            values = load8(center, at) if at + OCTET <= width else load_first(center, at, width - at)
+            squares, plain, peak = squares + values * values, plain + values, maximum(peak, absolute(values))
+        norms[label], sums[label] = total(squares), total(plain)
+    store(pointer(sums), len(centers), peak)
+    largest = 0.0
+    for lane in range(OCTET):
+        largest = max(largest, sums[len(centers) + lane])
+    return largest
 
 
 @kernel
-def transpose(centers: Floats, unit: float, table: Singles) -> None:
-    for first in range(0, centers.shape[1], 128):  # strips whose writes stay in cache
-        _transpose_strip(centers, first, unit, table)
+def transpose(centers: Floats, unit: float, table: NDArray[np.int16]) -> None:
+    width, stride = table.shape
+    for first in range(0, width, 32):  # strips whose writes stay in cache
+        for label in range(stride):
+            source, target = pointer(centers[min(label, len(centers) - 1)]), advance(pointer(table), label)
+            for feature in range(first, min(first + 32, width)):
+                target[feature * stride] = np.rint(source[feature] * unit)

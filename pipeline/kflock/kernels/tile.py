@@ -1,4 +1,4 @@
-"""The register tile: LANES rows against GROUP centres, as floats or as packed bytes.
+"""The register tile: LANES rows against GROUP centres, as floats or as packed integers.
 
 Rows lie across the lanes and centre values are broadcast, so nothing downstream needs a horizontal step.
 A tile is an array [word, lane] and a group an array [word, centre]: first the facts, then the coordinates.
@@ -10,83 +10,116 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from kflock.kernels.processor import GROUP, HAS_BYTES, HAS_VNNI, LANES, REGISTER_LANES
+from kflock.kernels.processor import GROUP, HAS_INTEGERS, HAS_VNNI, LANES, REGISTER_LANES, RUN
 from kflock.kernels.simd import I32, I64, OCTET, call, intrinsic, repeat, shuffle, vector_at
 
-# Facts of a row. A group holds its own in the same places: score offset, byte bias, scale and rest.
+# Facts of a row. A group holds its score offset, scale and rest in the same places, and for bytes ends in a bias for each run.
 NORM, ERROR, SCALE, REST = range(4)
-BIAS = ERROR
-FLOAT_FACTS, BYTE_FACTS = 2, 4
+FLOAT_FACTS, PACKED_FACTS = 2, 4
 
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), REGISTER_LANES), ir.VectorType(I32, REGISTER_LANES)
 _REGISTERS = range(LANES // REGISTER_LANES)
+_CELLS = [(center, index) for center in range(GROUP) for index in _REGISTERS]
 
 
 def _multiply_floats(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     return call(builder, f"llvm.fmuladd.v{REGISTER_LANES}f32", _FLOATS, left, right, addend)
 
 
+_WIDE = REGISTER_LANES == 16
+_HALVES, _BYTES = ir.VectorType(ir.IntType(16), 2 * REGISTER_LANES), ir.VectorType(ir.IntType(8), 4 * REGISTER_LANES)
+
+
 def _multiply_bytes(builder: Any, unsigned: Any, signed: Any, addend: Any) -> Any:
-    """In each lane, the addend plus the products of four pairs of bytes."""
-    operands = [
-        builder.bitcast(value, ir.VectorType(ir.IntType(8), 4 * REGISTER_LANES)) for value in (unsigned, signed)
-    ]
-    addend = builder.bitcast(addend, _INTEGERS)
+    """In each lane, the addend plus the products of four pairs of bytes: one sum or, without VNNI, two of 16 bits."""
     if HAS_VNNI:
-        words = [builder.bitcast(value, _INTEGERS) for value in operands]
-        result = call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * REGISTER_LANES}", _INTEGERS, addend, *words)
+        words = [builder.bitcast(value, _INTEGERS) for value in (addend, unsigned, signed)]
+        result = call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * REGISTER_LANES}", _INTEGERS, *words)
     else:
-        wide = REGISTER_LANES == 16
-        halves = ir.VectorType(ir.IntType(16), 2 * REGISTER_LANES)
-        pairs = call(
-            builder, "llvm.x86." + ("avx512.pmaddubs.w.512" if wide else "avx2.pmadd.ub.sw"), halves, *operands
-        )
-        ones = ir.Constant(halves, [1] * halves.count)
-        fours = call(
-            builder, "llvm.x86." + ("avx512.pmaddw.d.512" if wide else "avx2.pmadd.wd"), _INTEGERS, pairs, ones
-        )
-        result = builder.add(addend, fours)
+        name = "llvm.x86.avx512.pmaddubs.w.512" if _WIDE else "llvm.x86.avx2.pmadd.ub.sw"
+        pairs = call(builder, name, _HALVES, builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES))
+        result = builder.add(builder.bitcast(addend, _HALVES), pairs)
     return builder.bitcast(result, _FLOATS)
 
 
-def _define_scorer(packed: bool) -> Callable[..., Any]:
-    multiply = _multiply_bytes if packed else _multiply_floats
+def _multiply_halves(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """LLVM fuses these two instructions where the processor has one for both."""
+    name = "llvm.x86.avx512.pmaddw.d.512" if _WIDE else "llvm.x86.avx2.pmadd.wd"
+    pairs = call(builder, name, _INTEGERS, builder.bitcast(left, _HALVES), builder.bitcast(right, _HALVES))
+    return builder.bitcast(builder.add(builder.bitcast(addend, _INTEGERS), pairs), _FLOATS)
 
+
+def _end_run(builder: Any, sums: Any) -> Any:
+    if HAS_VNNI:
+        return builder.bitcast(sums, _INTEGERS)
+    name = "llvm.x86.avx512.pmaddw.d.512" if _WIDE else "llvm.x86.avx2.pmadd.wd"
+    return call(builder, name, _INTEGERS, builder.bitcast(sums, _HALVES), ir.Constant(_HALVES, [1] * _HALVES.count))
+
+
+class _Emitter:
+    """Writes the code for one tile and one group."""
+
+    def __init__(self, builder: Any, tile: Any, group: Any, words: Any, table: Any) -> None:
+        self.builder, self.tile, self.group, self.words, self.table = builder, tile, group, words, table
+
+    def register(self, start: Any, word: Any, index: int) -> Any:
+        offset = self.builder.add(self.builder.mul(word, I64(LANES)), I64(index * REGISTER_LANES))
+        return vector_at(self.builder, start, offset, _FLOATS)
+
+    def of_row(self, word: Any, index: int) -> Any:
+        return self.builder.load(self.register(self.tile, word, index), align=4)
+
+    def of_center(self, word: Any, center: int) -> Any:
+        offset = self.builder.add(self.builder.mul(word, I64(GROUP)), I64(center))
+        return repeat(self.builder, self.builder.load(self.builder.gep(self.group, [offset])), REGISTER_LANES)
+
+    def products(self, multiply: Callable[..., Any], initial: Any, start: Any, stop: Any) -> dict[tuple[int, int], Any]:
+        """For each cell, the group's word `initial` plus the products of the words from `start` to `stop`."""
+        builder = self.builder
+        sums = {cell: cgutils.alloca_once_value(builder, self.of_center(initial, cell[0])) for cell in _CELLS}
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            rows = [self.of_row(loop.index, index) for index in _REGISTERS]
+            for (center, index), slot in sums.items():
+                builder.store(multiply(builder, rows[index], self.of_center(loop.index, center), builder.load(slot)), slot)
+        return {cell: builder.load(slot) for cell, slot in sums.items()}
+
+    def put(self, cell: tuple[int, int], scores: Any) -> None:
+        self.builder.store(scores, self.register(self.table, I64(cell[0]), cell[1]), align=4)
+
+    def floats(self) -> None:
+        for cell, scores in self.products(_multiply_floats, I64(NORM), I64(FLOAT_FACTS), self.words).items():
+            self.put(cell, scores)
+
+    def halves(self) -> None:
+        sums = self.products(_multiply_halves, I64(ERROR), I64(PACKED_FACTS), self.words)  # a group's is 0
+        self.scale({cell: self.builder.bitcast(value, _INTEGERS) for cell, value in sums.items()})
+
+    def bytes(self) -> None:
+        builder = self.builder
+        dots = {cell: cgutils.alloca_once_value(builder, ir.Constant(_INTEGERS, None)) for cell in _CELLS}
+        with cgutils.for_range_slice(builder, I64(PACKED_FACTS), self.words, I64(RUN)) as (start, run):
+            stop = builder.add(start, I64(RUN))
+            stop = builder.select(builder.icmp_signed("<", stop, self.words), stop, self.words)
+            for cell, sums in self.products(_multiply_bytes, builder.add(self.words, run), start, stop).items():
+                builder.store(builder.add(builder.load(dots[cell]), _end_run(builder, sums)), dots[cell])
+        self.scale({cell: builder.load(slot) for cell, slot in dots.items()})
+
+    def scale(self, dots: dict[tuple[int, int], Any]) -> None:
+        builder = self.builder
+        scales, rests = ([self.of_row(I64(fact), index) for index in _REGISTERS] for fact in (SCALE, REST))
+        for center in range(GROUP):
+            offset, scale, rest = (self.of_center(I64(fact), center) for fact in (NORM, SCALE, REST))
+            for index in _REGISTERS:
+                dot = builder.fmul(builder.sitofp(dots[center, index], _FLOATS), scale)
+                base = _multiply_floats(builder, rests[index], rest, offset)
+                self.put((center, index), _multiply_floats(builder, dot, scales[index], base))
+
+
+def _define_scorer(write: Callable[[_Emitter], None]) -> Callable[..., Any]:
     @intrinsic
     def score(_: Any, tile: Any, group: Any, words: Any, table: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            tile, group, words, table = args
-
-            def register(start: Any, word: Any, index: int) -> Any:
-                offset = builder.add(builder.mul(word, I64(LANES)), I64(index * REGISTER_LANES))
-                return vector_at(builder, start, offset, _FLOATS)
-
-            def of_rows(word: Any) -> list[Any]:
-                return [builder.load(register(tile, word, index), align=4) for index in _REGISTERS]
-
-            def of_center(word: Any, center: int) -> Any:
-                offset = builder.add(builder.mul(word, I64(GROUP)), I64(center))
-                return repeat(builder, builder.load(builder.gep(group, [offset])), REGISTER_LANES)
-
-            starts = [of_center(I64(BIAS if packed else NORM), center) for center in range(GROUP)]
-            sums = [[cgutils.alloca_once_value(builder, start) for _ in _REGISTERS] for start in starts]
-            with cgutils.for_range(builder, words, start=I64(BYTE_FACTS if packed else FLOAT_FACTS)) as loop:
-                rows = of_rows(loop.index)
-                for center in range(GROUP):
-                    value = of_center(loop.index, center)
-                    for row, slot in zip(rows, sums[center], strict=True):
-                        builder.store(multiply(builder, row, value, builder.load(slot)), slot)
-            for center in range(GROUP):
-                scores = [builder.load(slot) for slot in sums[center]]
-                if packed:
-                    offset, scale, rest = (of_center(I64(fact), center) for fact in (NORM, SCALE, REST))
-                    scales, rests = of_rows(I64(SCALE)), of_rows(I64(REST))
-                    for index in _REGISTERS:
-                        dot = builder.sitofp(builder.bitcast(scores[index], _INTEGERS), _FLOATS)
-                        base = _multiply_floats(builder, rests[index], rest, offset)
-                        scores[index] = _multiply_floats(builder, builder.fmul(dot, scale), scales[index], base)
-                for index in _REGISTERS:
-                    builder.store(scores[index], register(table, I64(center), index), align=4)
+            write(_Emitter(builder, *args))
 
         return types.void(tile, group, types.int64, table), emit
 
@@ -94,8 +127,10 @@ def _define_scorer(packed: bool) -> Callable[..., Any]:
 
 
 # Each writes table[centre, lane] = the centre's offset + the dot product of their coordinates.
-score_floats = _define_scorer(packed=False)
-score_bytes = _define_scorer(packed=True) if HAS_BYTES else score_floats  # never chosen without the instructions
+score_floats = _define_scorer(_Emitter.floats)
+# Integer screens are never chosen without their instructions.
+score_halves = _define_scorer(_Emitter.halves) if HAS_INTEGERS else score_floats
+score_bytes = _define_scorer(_Emitter.bytes) if HAS_INTEGERS else score_floats
 
 
 @intrinsic
