@@ -26,8 +26,10 @@ from kflock.engine.blocks import admit
 from kflock.engine.plan import usable_cores
 from kflock.errors import InputError
 from kflock.kernels import Centers, Outlook, Screens
-from kflock.metrics import METRICS, Metric
+from kflock.metrics import Metric
 from kflock.progress import Concern, Lines, Reporter
+from kflock.results.model import Model, Outcome
+from kflock.sources.frames import select_features
 from kflock.sources.preparation import Preparation
 from kflock.stages.compute import open_dataset, require_rows
 from kflock.stages.fitting import Fitting
@@ -80,7 +82,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     """
 
     _preparation = Preparation()
-    _stored: Any = None  # the model that `load` read
+    _stored: Model | None = None  # the model that `load` read
 
     def __init__(
         self,
@@ -115,7 +117,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         model, given = self._model_settings(), self._given_centers()
         source = self._input(X, sample_weight, reset=True)
         require_rows(source, model)
-        self._preparation, self._stored, self._means = Preparation(), None, None
+        self._preparation, self._stored = Preparation(), None
         labels = np.empty(0 if source.lazy else source.shape[0], np.int32)
 
         def keep(block: Block, found: Labels, costs: Floats) -> None:
@@ -123,15 +125,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
         reporter = _Verbose() if self.verbose else _Warner()
         with self._open(source, model) as data, Fitting(data, model, self._preparation, given, reporter) as fitting:
-            fitting.seed()
-            fitting.iterate()
-            outcome = fitting.label(None if source.lazy else keep)
-        self.cluster_centers_, self.inertia_, self._weights = outcome.centers, outcome.inertia, outcome.weights
-        self.n_iter_, self.n_passes_, self._metric = outcome.n_iter, outcome.passes, data.metric
+            data.run(fitting.seed())
+            data.run(fitting.iterate())
+            outcome, _ = data.run(fitting.label(None if source.lazy else keep))
+        self._adopt(outcome, data.metric)
         self.labels_ = self._per_row(source, _labels, np.int32) if source.lazy else labels
+        return self
+
+    def _adopt(self, outcome: Outcome, metric: Metric) -> None:
+        self.cluster_centers_, self.inertia_, self._weights = outcome.centers, outcome.inertia, outcome.weights
+        self.n_iter_, self.n_passes_, self._metric = outcome.n_iter, outcome.passes, metric
+        self._means: RunningMeans | None = None
+        vars(self).pop("medoid_indices_", None)
         if outcome.medoid_rows is not None:
             self.medoid_indices_ = outcome.medoid_rows
-        return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One mini-batch step on these rows. The first call fits them, and later ones keep its numbering."""
@@ -204,7 +211,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _input(self, X: Any, sample_weight: Any, reset: bool) -> Input:
         if self._stored and not reset:
-            X = self._stored.select(X)
+            X = select_features(X, self._stored.features, self._stored.settings.input)
         if type(X).__module__.startswith("xarray."):
             X = X.data
         if _is_lazy(X):
@@ -280,20 +287,13 @@ def load(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = 
     from kflock.results.stored import open_result
     from kflock.sources.lazy import from_zarr
 
-    result = open_result(os.fspath(path), storage_options or {})
-    model, settings = result.model(), result.attributes["config"]["model"]
-    estimator = KMeans(len(model.centers), random_state=settings["seed"], **{name: settings[name] for name in _SHARED})
-    estimator.init = settings["init"] if settings["init"] in SEEDINGS else model.centers.copy()
-    estimator.cluster_centers_, estimator.inertia_ = model.centers, result.attributes["inertia"]
-    estimator.n_iter_, estimator.n_passes_ = result.attributes["n_iter"], result.attributes["passes"]
-    estimator._metric, estimator._weights, estimator._means = METRICS[settings["metric"]], result.read("weights"), None
-    estimator._preparation, estimator._stored, estimator.n_features_in_ = (
-        model.preparation,
-        model,
-        model.centers.shape[1],
-    )
+    result = open_result(os.fspath(path), storage_options).fit()
+    model = result.model()
+    settings, outcome = model.settings.model, model.outcome
+    estimator = KMeans(settings.k, random_state=settings.seed, **{name: getattr(settings, name) for name in _SHARED})
+    estimator.init = settings.init if settings.init in SEEDINGS else outcome.centers.copy()
+    estimator._stored, estimator._preparation, estimator.n_features_in_ = model, model.preparation, model.features.width
+    estimator._adopt(outcome, model.metric)
     if "labels" in result:
         estimator.labels_ = from_zarr(result.array("labels"))
-    if "medoid_rows" in result:
-        estimator.medoid_indices_ = result.read("medoid_rows")
     return estimator

@@ -24,9 +24,11 @@ class Totals:
     sizes: Indices
     weights: Floats
     costs: Floats
+    sunk: Any = None  # the sum of what the sink returned
 
     def __add__(self, other: "Totals") -> "Totals":
-        return Totals(self.sizes + other.sizes, self.weights + other.weights, self.costs + other.costs)
+        sunk = None if self.sunk is None else self.sunk + other.sunk
+        return Totals(self.sizes + other.sizes, self.weights + other.weights, self.costs + other.costs, sunk)
 
 
 def _label_block(track: bytes, centers: Centers, sink: Sink | None, block: Block) -> Totals:
@@ -34,11 +36,10 @@ def _label_block(track: bytes, centers: Centers, sink: Sink | None, block: Block
     costs = block.rows.costs(centers, labels)
     if block.rows.metric.normalised:
         costs *= block.rows.metric.cost_factor
-    if sink:
-        sink(block, block.spread(labels, LEFT_OUT), block.spread(costs, 0))
+    sunk = sink(block, block.spread(labels, LEFT_OUT), block.spread(costs, 0)) if sink else None
     sizes, sums = np.zeros(len(centers), np.intp), np.zeros((2, len(centers)))
     total_by_label(labels, costs, NO_WEIGHTS if block.weights is None else block.weights, sizes, sums)
-    return Totals(sizes, *sums)
+    return Totals(sizes, sums[0], sums[1], sunk)
 
 
 def label(centers: Centers, sink: Sink | None = None, track: bytes = b"") -> Steps[Totals]:

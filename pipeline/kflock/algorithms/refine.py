@@ -1,21 +1,20 @@
 """Escaping local minima by breathing (after Fritzke 2020): split the costliest clusters, then drop the least useful."""
 
 import functools
-import math
+import json
+import os
 
 import numpy as np
 
 from kflock.algorithms.lloyd import Fit, Lloyd
 from kflock.algorithms.sampling import Key, as_points, stream
 from kflock.algorithms.tracking import assignment
-from kflock.arrays import Floats, Indices
+from kflock.arrays import Floats
 from kflock.engine import Block, Dataset, Pass, Steps
 from kflock.kernels import Centers, make_rows
 from kflock.kernels.tally import COST
 from kflock.metrics import EUCLIDEAN
 from kflock.progress import Reporter
-
-import json, os
 
 P = dict(
     tol_in=3e-3,

@@ -27,6 +27,7 @@ class Use(IntEnum):
     SEEDS = auto()
     REFINE = auto()
     BATCHES = auto()
+    GLANCE = auto()
 
 
 def stream(*key: int) -> np.random.Generator:

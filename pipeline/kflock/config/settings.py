@@ -32,7 +32,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-def _seeding(value: str) -> str:
+def seeding_name(value: str) -> str:
     spellings = {name.replace("-", ""): name for name in (*SEEDINGS, PREVIOUS)}
     return spellings.get(value.lower().replace("-", ""), value)
 
@@ -101,7 +101,7 @@ class ModelSettings(Settings):
     k: Annotated[int, Field(ge=1, le=MOST_CLUSTERS), _NUMBER]
     metric: Annotated[Literal["euclidean", "cosine", "pearson"], _LOWER] = "euclidean"
     algorithm: Annotated[Literal["lloyd", "minibatch"], _LOWER] = "lloyd"
-    init: Annotated[Text, AfterValidator(_seeding)] = "k-means||"
+    init: Annotated[Text, AfterValidator(seeding_name)] = "k-means||"
     n_init: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
     refine: bool = True
     max_iter: Whole = 300

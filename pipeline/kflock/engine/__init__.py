@@ -2,6 +2,6 @@
 
 from kflock.engine.blocks import Block, Input
 from kflock.engine.dataset import Dataset
-from kflock.engine.passes import Pass, Steps, together
+from kflock.engine.passes import Pass, Steps, counted, together
 
-__all__ = ["Block", "Dataset", "Input", "Pass", "Steps", "together"]
+__all__ = ["Block", "Dataset", "Input", "Pass", "Steps", "counted", "together"]

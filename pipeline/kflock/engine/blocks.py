@@ -29,6 +29,7 @@ class Input:
     prepare: Callable[[Matrix], tuple[Matrix, NDArray[np.bool_] | None]] | None = None  # also says which rows to keep
     widened: bool = False  # whether that turns them into float64
     checked: bool = True
+    remote: bool = False  # so that a local copy is quicker to read again
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,7 +46,7 @@ class Input:
 
     @property
     def sparse(self) -> bool:
-        return is_sparse(self.values._meta if self.lazy else self.values)
+        return hasattr(self.values._meta if self.lazy else self.values, "nnz")
 
     @property
     def row_cells(self) -> int:

@@ -6,7 +6,7 @@ anew elsewhere and no earlier step is replayed. It also goes when the driver doe
 
 import logging
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -22,6 +22,7 @@ from kflock.engine.passes import Nodes, Pass
 from kflock.engine.plan import Plan
 from kflock.engine.share import Job, Share
 from kflock.errors import InputError, KflockError, RunError
+from kflock.storage import Place, reading
 
 _WAIT_FOR_WORKERS = 120  # seconds
 _PIECE_BYTES = 256e6
@@ -65,6 +66,14 @@ def _inspector() -> Callable[..., tuple[str | None, int, int]]:
     return inspect
 
 
+def _first_unseen(pickled: bytes) -> str | None:
+    try:
+        with reading("the job's files"):
+            return next((str(place) for place in pickle.loads(pickled) if not place.exists()), None)
+    except KflockError as error:
+        return f"its files ({error})"
+
+
 def _open_share(pickled: bytes) -> Share:
     share: Share = pickle.loads(pickled)
     return share
@@ -85,7 +94,11 @@ def _reduce(share: Share, request: bytes) -> Nodes | KflockError:
 class Cluster:
     """Workers read their own range of the blocks. With `placed`, Dask computes and places the pieces instead."""
 
-    def __init__(self, client: Any, planner: Planner, placed: bool, job: Job, source: Input) -> None:
+    def __init__(
+        self, client: Any, planner: Planner, placed: bool, shared: Sequence[Place], job: Job, source: Input
+    ) -> None:
+        """Every worker must see the `shared` places."""
+        self._shared = shared
         self._client, self._planner, self._placed, self._job, self._source = client, planner, placed, job, source
         self._plans: dict[str, Plan] = {}
         self._shares: list[tuple[Any, str | None]] = []
@@ -138,6 +151,15 @@ class Cluster:
                 has = f"has kflock {version}" if version else "lacks kflock"
                 raise InputError(f"The worker at {worker} {has}. Install kflock {kflock.__version__} on every worker.")
             plans[worker] = self._planner(threads, limit)
+        if self._shared and plans:
+            for worker, unseen in self._client.run(
+                _first_unseen, cloudpickle.dumps(self._shared), on_error="ignore"
+            ).items():
+                if unseen:
+                    raise InputError(
+                        f"The worker at {worker} cannot see {unseen}. Keep the input and output on storage that "
+                        "every worker reaches by the same path, such as S3 or a shared disk."
+                    )
         return plans
 
     def _assign_ranges(self) -> list[tuple[Any, str | None]]:

@@ -32,7 +32,7 @@ class Dataset:
         backend: Callable[[Job, Input], Backend] | None = None,
     ) -> None:
         """`k` and `scans`, the number of searches expected, guide only the choice of screens and what is cached."""
-        self.source, self.metric, self.plan, self.passes = source, metric, plan, 0
+        self.source, self.metric, self.plan = source, metric, plan
         self._job = Job(
             os.urandom(12), metric, Outlook(source.shape[0], k, scans), source.block_rows, source.block_count
         )
@@ -46,13 +46,15 @@ class Dataset:
         return self
 
     def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._backend.close()
 
     def reduce(self, request: Pass) -> Any:
         tree = MergeTree(request.merge, self._job.block_count)
         for (height, place), value in self._backend.reduce(request).items():
             tree.add(height, place, value)
-        self.passes += 1
         return tree.result()
 
     def run(self, steps: Steps[T]) -> T:

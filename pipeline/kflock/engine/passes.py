@@ -49,6 +49,19 @@ class MergeTree:
         return root
 
 
+def counted(steps: Steps[T], count: Callable[[], None]) -> Steps[T]:
+    """The same steps, with a call of `count` after each pass."""
+    reply = None
+    while True:
+        try:
+            request = steps.send(reply)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        reply = yield request
+        count()
+
+
 def _visit_each(visits: list[Callable[[Block], Any]], block: Block) -> list[Any]:
     return [visit(block) for visit in visits]
 

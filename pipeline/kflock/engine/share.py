@@ -13,9 +13,9 @@ from kflock.engine.blocks import Block, Input, admit
 from kflock.engine.passes import MergeTree, Nodes, Pass
 from kflock.engine.plan import Plan
 from kflock.engine.spill import Spill
-from kflock.errors import InputError, KflockError, RunError
 from kflock.kernels import Outlook, Screens
 from kflock.metrics import Metric
+from kflock.storage import reading
 
 _NOTE_BYTES = 16  # for each row: a label and two bounds, or a cost and an owner
 
@@ -129,14 +129,11 @@ class Share:
 
         try:
             visit_pieces(self._source, self._job.block_rows, indices, visit, self._pool)
-        except KflockError:
-            raise
         except _VisitError as failure:
             raise failure.args[0] from None
-        except (OSError, MemoryError) as error:
-            raise RunError(f"Could not read the input: {error}") from error
-        except Exception as error:
-            raise InputError(f"Could not read the input; it may be damaged: {error}") from error
+        except Exception:
+            with reading("the input"):
+                raise
 
     def _visit(self, request: Pass, index: int, values: Matrix, weights: Any) -> Any:
         # Taken out while in use: Dask may run a lost task again while the first still runs.
@@ -158,7 +155,7 @@ class Share:
         if self._job.outlook.scans > 1:
             if self._ledger.hold(index, block.owned_bytes(self._source), self._rows_limit):
                 self._blocks[index] = block
-            elif computed:
+            elif values is not None and (computed or self._source.remote) and index not in (self._spill or ()):
                 with self._spill_lock:
                     self._spill = self._spill or Spill()
                 self._spill.put(index, values, weights)

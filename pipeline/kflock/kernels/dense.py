@@ -90,7 +90,10 @@ class DenseRows(Rows):
         if screen is not chain[-1]:
             patience = int(len(self) * screen.patience(max(k, self._screens.outlook.k), chain[self._rank + 1]))
         panel, carried = screen.panel(centers, by_drift=known is not None), known is not None
-        if scan(self._layout, tiles, panel, *desk_for(k, self._width), labels, bounds, barred, carried, patience) <= patience:
+        if (
+            scan(self._layout, tiles, panel, *desk_for(k, self._width), labels, bounds, barred, carried, patience)
+            <= patience
+        ):
             return labels, bounds
         self._rank = chain.index(screen) + 1
         return self._search(centers, None, carry, barred)

@@ -16,7 +16,7 @@ from kflock.kernels.processor import BYTES, FLOATS, GROUP, HALVES, LANES
 from kflock.kernels.scratch import aligned, row_buffer
 from kflock.kernels.settle import Panel
 from kflock.kernels.sketch import ROUNDING, Recipe, arrange, rank_drift, scratch_size, sketch_rows
-from kflock.kernels.tile import PACKED_FACTS, FLOAT_FACTS
+from kflock.kernels.tile import FLOAT_FACTS, PACKED_FACTS
 
 SAMPLE_ROWS = 1024
 _NO_BASIS = np.empty((0, 0, GROUP), np.float32)
@@ -52,7 +52,9 @@ class Screen:
         self.score_cycles = _score_cycles(depth, recipe.packing)
         self.rounding = (depth + 8) * ROUNDING
         # A sketch as large as the rows is made anew for each search, unless it is small anyway.
-        small = self.words <= 0.5 * width + PACKED_FACTS or width < 32 or 4 * self.words * outlook.rows < _FREE_SKETCH_BYTES
+        small = (
+            self.words <= 0.5 * width + PACKED_FACTS or width < 32 or 4 * self.words * outlook.rows < _FREE_SKETCH_BYTES
+        )
         self.worth_keeping = small and outlook.scans > 1
         making = width * (1.5 if floats else 2.2) + recipe.kept * _score_cycles(width, FLOATS)
         self._making_cycles = making / (outlook.scans if self.worth_keeping else 1)
@@ -72,7 +74,9 @@ class Screen:
         levels = processor.CENTER_LEVELS if centers else processor.ROW_LEVELS
         levels = levels if self.recipe.packing == BYTES else processor.HALF_LEVELS
         tiles = aligned((-(-rows.length // LANES), self.words, LANES))
-        sketch_rows(rows, self.recipe, levels, centers, row_buffer(self.width), aligned((scratch_size(self.recipe),)), tiles)
+        sketch_rows(
+            rows, self.recipe, levels, centers, row_buffer(self.width), aligned((scratch_size(self.recipe),)), tiles
+        )
         return tiles
 
     def panel(self, centers: Centers, by_drift: bool) -> Panel:
@@ -90,7 +94,19 @@ class Screen:
         largest, relative = arrange(tiles, order, recipe, 1 - self.rounding, groups, rests)
         slack = 1 + 2 * self.rounding
         slop = Slop(np.float32(self.rounding), np.float32(largest * slack), np.float32(relative * slack))
-        return Panel(centers.values, groups, order, spots, drift, rests, slop, recipe.unit, self.words, recipe.packing, recipe.kept > 0)
+        return Panel(
+            centers.values,
+            groups,
+            order,
+            spots,
+            drift,
+            rests,
+            slop,
+            recipe.unit,
+            self.words,
+            recipe.packing,
+            recipe.kept > 0,
+        )
 
 
 class Screens:
@@ -122,7 +138,9 @@ class Screens:
                     best = packed.cycles(k, measured)
         if best * self.outlook.rows * self.outlook.scans > 10 * _TRIAL_CYCLES and best > 3 * _exact_cycles(width):
             with _blas().limit(limits=1):  # its idle threads would spin on the cores that the search needs
-                trials = self._try_short_rows(plain._replace(packing=BYTES if processor.HAS_INTEGERS else FLOATS), points, len(centers))
+                trials = self._try_short_rows(
+                    plain._replace(packing=BYTES if processor.HAS_INTEGERS else FLOATS), points, len(centers)
+                )
             self.chain[:0] = [short for cycles, short in trials if cycles < 0.9 * best]
 
     def _try_short_rows(self, whole: Recipe, points: Floats, centers: int) -> list[tuple[float, Screen]]:

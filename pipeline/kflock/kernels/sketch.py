@@ -29,10 +29,10 @@ from kflock.kernels.simd import (
     typed,
 )
 from kflock.kernels.tile import (
-    PACKED_FACTS,
     ERROR,
     FLOAT_FACTS,
     NORM,
+    PACKED_FACTS,
     REST,
     SCALE,
     score_bytes,
@@ -131,7 +131,9 @@ def _pack(coordinates: Pointer, depth: int, packing: int, scale: Vector, out: Po
 
 
 @kernel
-def sketch_rows(rows: Layout, recipe: Recipe, levels: Levels, centers: bool, row: Floats, scratch: Singles, tiles: Singles) -> None:
+def sketch_rows(
+    rows: Layout, recipe: Recipe, levels: Levels, centers: bool, row: Floats, scratch: Singles, tiles: Singles
+) -> None:
     """Fill tiles[tile, word, lane]. `scratch` has room for `scratch_size` values."""
     stride, growth = len(recipe.origin), 1 + (rows.width + 8) * ROUNDING
     whole = pointer(scratch)
@@ -151,7 +153,10 @@ def sketch_rows(rows: Layout, recipe: Recipe, levels: Levels, centers: bool, row
             error += sqrt(norm) * projection_error + doubt / maximum(maximum(rest, sqrt(doubt)), FLOOR)
             norm = head
         if recipe.packing != FLOATS:
-            scale, out = _step(coordinates, depth, recipe.packing, levels), typed(advance(tile, PACKED_FACTS * LANES), np.int32)
+            scale, out = (
+                _step(coordinates, depth, recipe.packing, levels),
+                typed(advance(tile, PACKED_FACTS * LANES), np.int32),
+            )
             if recipe.packing == BYTES:  # as constants, so that the loops unroll
                 kept, lost = _pack(coordinates, depth, BYTES, scale, out)
             else:
@@ -193,7 +198,9 @@ def _arrange_bytes(source: Pointer, words: int, target: Pointer) -> None:
 
 
 @kernel
-def arrange(tiles: Singles, order: Labels, recipe: Recipe, shrink: float, groups: Singles, rests: Singles) -> tuple[float, float]:
+def arrange(
+    tiles: Singles, order: Labels, recipe: Recipe, shrink: float, groups: Singles, rests: Singles
+) -> tuple[float, float]:
     """Turn sketched centres into groups[group, word, centre] whose scores are shrink * |c|^2 - 2 x.c.
 
     Returns the largest error of a sketch, and the largest relative to its length.

@@ -33,7 +33,9 @@ class SparseSums:
 
     def add_to(self, totals: Floats) -> None:
         for part in self.parts:
-            kernels.add_cells(part.indptr.astype(np.int64), part.indices.astype(np.int32, copy=False), part.data, totals)
+            kernels.add_cells(
+                part.indptr.astype(np.int64), part.indices.astype(np.int32, copy=False), part.data, totals
+            )
 
 
 def _dense(centers: Centers) -> kernels.Dense:

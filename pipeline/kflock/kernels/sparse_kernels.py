@@ -9,7 +9,22 @@ from kflock.arrays import Floats, Labels, Singles
 from kflock.kernels.exact import hash_cell
 from kflock.kernels.jit import Pointer, kernel, routine
 from kflock.kernels.layout import Layout, direction, widen
-from kflock.kernels.simd import OCTET, absolute, advance, convert, fill8, fill32, load8, load32, load_first, maximum, pointer, prefetch, store, total
+from kflock.kernels.simd import (
+    OCTET,
+    absolute,
+    advance,
+    convert,
+    fill8,
+    fill32,
+    load8,
+    load32,
+    load_first,
+    maximum,
+    pointer,
+    prefetch,
+    store,
+    total,
+)
 from kflock.kernels.sketch import ROUNDING
 from kflock.kernels.tally import count_move
 
@@ -67,7 +82,9 @@ def _read(rows: Csr, index: int) -> _Row:
     for cell in range(count):
         values[cell] *= scale
         norm += values[cell] * values[cell]
-    return _Row(values, advance(pointer(rows.columns), start), count, len(rows.columns) - 1 - start, -shift * scale, norm)
+    return _Row(
+        values, advance(pointer(rows.columns), start), count, len(rows.columns) - 1 - start, -shift * scale, norm
+    )
 
 
 @routine

@@ -81,3 +81,16 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.facts + other.facts, self.sums + other.sums)
+
+
+@kernel
+def keep_lowest(labels: Labels, costs: Floats, sign: float, start: int, lowest: Floats, rows: Indices) -> None:
+    """Fill each cluster's line of `lowest` with its rows' lowest signed costs, in order, and `rows` with their numbers."""
+    last = lowest.shape[1] - 1
+    for index in range(len(labels)):
+        label, cost, place = labels[index], sign * costs[index], last
+        if label >= 0 and cost < lowest[label, last]:
+            while place and cost < lowest[label, place - 1]:
+                lowest[label, place], rows[label, place] = lowest[label, place - 1], rows[label, place - 1]
+                place -= 1
+            lowest[label, place], rows[label, place] = cost, start + index

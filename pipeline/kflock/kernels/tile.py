@@ -80,7 +80,9 @@ class _Emitter:
         with cgutils.for_range(builder, stop, start=start) as loop:
             rows = [self.of_row(loop.index, index) for index in _REGISTERS]
             for (center, index), slot in sums.items():
-                builder.store(multiply(builder, rows[index], self.of_center(loop.index, center), builder.load(slot)), slot)
+                builder.store(
+                    multiply(builder, rows[index], self.of_center(loop.index, center), builder.load(slot)), slot
+                )
         return {cell: builder.load(slot) for cell, slot in sums.items()}
 
     def put(self, cell: tuple[int, int], scores: Any) -> None:

@@ -44,7 +44,7 @@ class Preparation:
         if values.dtype.kind != "f" or not (holes := np.isnan(values)).any():
             return values, None
         lost = holes.any(1) if self.missing == "drop" else holes.all(1) & self.masked
-        if self.fill is not None:
+        if self.missing == "mean" and self.fill is not None:
             values = np.where(holes, self.fill, values)
         return (np.where(lost[:, None], 0, values), ~lost) if lost.any() else (values, None)
 
@@ -87,7 +87,7 @@ class Preparation:
     def learn(self, features: Any) -> Steps["Preparation"]:
         """Take means and spreads from a data set of unprepared rows."""
         learnt = self
-        if self.missing == "mean":
+        if self.missing == "mean" and self.fill is None:
             moments: Moments = yield Pass(functools.partial(_moments, replace(self, scale="none")))
             if not moments.weight.all():
                 column = int(moments.weight.argmin())
@@ -95,7 +95,7 @@ class Preparation:
                     f"Feature {features[column] if features else column!r} has no value to take a mean of. Add it to input.exclude."
                 )
             learnt = replace(self, fill=moments.mean)
-        if self.scale != "none":
+        if self.scale != "none" and self.shift is None:
             moments = yield Pass(functools.partial(_moments, learnt))
             spread = moments.deviation
             learnt = replace(

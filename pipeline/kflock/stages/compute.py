@@ -1,7 +1,7 @@
 """Puts rows on threads or a cluster, within the memory that the settings allow."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from kflock.engine import Dataset, Input
 from kflock.engine.plan import Plan, machine_memory, make_plan, usable_cores
 from kflock.errors import InputError
 from kflock.metrics import METRICS
+from kflock.storage import Place
 
 _WORKER_SHARE = 0.6  # of a Dask worker's own limit: past it, the worker starts to spill
 
@@ -66,14 +67,21 @@ def connect(compute: ComputeSettings) -> Iterator[Any]:
 
 
 def open_dataset(
-    source: Input, model: ModelSettings, compute: ComputeSettings, client: Any, placed: bool = False
+    source: Input,
+    model: ModelSettings,
+    compute: ComputeSettings,
+    client: Any,
+    placed: bool = False,
+    shared: Sequence[Place] = (),
 ) -> Dataset:
-    """With `placed`, the rows are a user's Dask array, which may be on the cluster already."""
+    """With `placed`, the rows are a user's Dask array, which may be on the cluster already. Workers must see `shared`."""
     backend = None
     if client is not None:
         from kflock.engine.cluster import Cluster
 
-        backend = functools.partial(Cluster, client, functools.partial(plan_for, source, model, compute), placed)
+        backend = functools.partial(
+            Cluster, client, functools.partial(plan_for, source, model, compute), placed, shared
+        )
     return Dataset(
         source, METRICS[model.metric], model.k, _expected_scans(model), plan_for(source, model, compute), backend
     )

@@ -12,7 +12,9 @@ from kflock.stages.seed import Start
 _MENDING_STEPS = 10
 
 
-def iterate(data: Dataset, starts: list[Start], model: ModelSettings, reporter: Reporter, journal: Journal) -> Fit:
+def iterate(
+    data: Dataset, starts: list[Start], model: ModelSettings, reporter: Reporter, journal: Journal
+) -> Steps[Fit]:
     def lloyd(number: int, start: Start) -> Steps[Fit]:
         run = Lloyd(start.centers, data.metric)
         return run.run(model.max_iter, model.tol, SILENT if number else reporter, journal.part(number))
@@ -33,5 +35,5 @@ def iterate(data: Dataset, starts: list[Start], model: ModelSettings, reporter: 
         return fit
 
     method = batches if model.algorithm == "minibatch" and model.max_iter else lloyd
-    fits = data.run(together([method(number, start) for number, start in enumerate(starts)]))
+    fits = yield from together([method(number, start) for number, start in enumerate(starts)])
     return min(fits, key=lambda fit: fit.inertia)

@@ -40,21 +40,21 @@ def given_start(centers: Floats, data: Dataset, k: int) -> Start:
     return Start(centers.copy(), np.zeros(k))
 
 
-def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journal) -> list[Start]:
+def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journal) -> Steps[list[Start]]:
     if state := journal.recall("seeds"):
         return [Start(*pair) for pair in zip(state["centers"], state["weights"], strict=True)]
     if model.refine and summary_rows(data.source, model.k):
-        summary = data.run(summarise(data, model.k, data.run(total_weight(data)), model.seed))
+        summary = yield from summarise(data, model.k, (yield from total_weight(data)), model.seed)
         with data.local(summary, scans=60) as few:
-            starts = _seed_restarts(few, model, reporter, rows=len(data))
+            starts = few.run(_seed_restarts(few, model, reporter, rows=len(data)))
     else:
-        starts = _seed_restarts(data, model, reporter, rows=len(data))
+        starts = yield from _seed_restarts(data, model, reporter, rows=len(data))
     journal.record("seeds", lambda: dict(zip(Start._fields, zip(*starts, strict=True), strict=True)))
     return starts
 
 
-def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows: int) -> list[Start]:
-    total = data.run(total_weight(data))
+def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows: int) -> Steps[list[Start]]:
+    total = yield from total_weight(data)
 
     def restart(number: int) -> Steps[Start]:
         key = (model.seed, Use.SEEDS, number)
@@ -73,4 +73,4 @@ def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows
         weights[: len(fit.centers)] = fit.weights * (len(data) / rows)
         return Start(filled_to(model.k, fit.centers.values), weights)
 
-    return data.run(together([restart(number) for number in range(model.n_init)]))
+    return (yield from together([restart(number) for number in range(model.n_init)]))

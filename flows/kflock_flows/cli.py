@@ -1,0 +1,235 @@
+"""The `kflock` command. Each command imports what it needs, so that small jobs start quickly."""
+
+import io
+import json
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import kflock
+from kflock.config.loading import load_config, parse_overrides, partial_config
+from kflock.config.secrets import redact
+from kflock.errors import InputError, KflockError
+from kflock_flows import terminal
+
+if TYPE_CHECKING:
+    from kflock.config import Config
+    from kflock.results.stored import Result
+
+_SUMMARY_CLUSTERS = 30
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file.")]
+Stored = Annotated[str, typer.Argument(metavar="RESULT", help="The output of a run.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Override a setting. Repeatable.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the shape, blocks and planned memory, and stop.")]
+Date = Annotated[str | None, typer.Option(help="Run as if scheduled then, e.g. 2027-01-31.")]
+
+
+def _overrides(assignments: list[str] | None, overwrite: bool, given: dict[str, Any] | None = None) -> dict[str, Any]:
+    options = (given or {}) | {"output.overwrite": overwrite or None}
+    return parse_overrides(assignments or []) | {key: value for key, value in options.items() if value is not None}
+
+
+def _open(url: str, assignments: list[str] | None) -> "Result":
+    from kflock.results.stored import open_result
+
+    return open_result(url, _storage_options(assignments))
+
+
+def _storage_options(assignments: list[str] | None) -> dict[str, Any]:
+    return partial_config(parse_overrides(assignments or [])).output.storage_options
+
+
+def _announce(result: "Result") -> None:
+    from kflock.results.describe import description
+
+    terminal.print_parts([*description(result, _SUMMARY_CLUSTERS), f"Stored in {result.place}"])
+
+
+def _run_here(config: "Config", date: str | None = None, dry: bool = False) -> None:
+    from kflock.stages.launch import make_job
+
+    with terminal.progress() as reporter, make_job(config, reporter, date) as job:
+        outcome = list(job.dry_run()) if dry else job.run()
+    if isinstance(outcome, list):
+        terminal.print_parts(outcome)
+    else:
+        _announce(outcome)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"kflock {kflock.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """k-means for data of any size."""
+
+
+@app.command()
+def fit(
+    source: Annotated[str | None, typer.Argument(metavar="INPUT", help="A file, folder, glob or URL.")] = None,
+    k: Annotated[str | None, typer.Option("-k", "--k", help="The number of clusters; 2..12 sweeps.")] = None,
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", help="Where to store the result, e.g. out.zarr.")
+    ] = None,
+    config: Annotated[str | None, typer.Option(help="A YAML file that supplies any of this.")] = None,
+    assignments: Set = None,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    date: Date = None,
+) -> None:
+    """Cluster an input at once, without Prefect."""
+    overrides = _overrides(assignments, overwrite, {"input.path": source, "model.k": k, "output.path": output})
+    if dry_run and not config:
+        overrides.setdefault("output.path", f"{os.urandom(8).hex()}.zarr")
+    _run_here(load_config(config, overrides), date, dry_run)
+
+
+@app.command()
+def run(
+    config: ConfigFile,
+    assignments: Set = None,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+    date: Date = None,
+) -> None:
+    """Run a config as a Prefect flow, on the configured API or else an embedded one."""
+    settings = load_config(config, overrides := _overrides(assignments, overwrite))
+    if dry_run:
+        _run_here(settings, date, dry=True)
+        return
+    from kflock_flows.launching import run_flow
+
+    with terminal.progress() as reporter:
+        result = run_flow(config, overrides, date, reporter)
+    _announce(result)
+
+
+@app.command()
+def serve(config: ConfigFile, assignments: Set = None, overwrite: Overwrite = False) -> None:
+    """Run a config on its schedule, until stopped."""
+    from kflock_flows.launching import serve_flow
+
+    serve_flow(config, _overrides(assignments, overwrite))
+
+
+@app.command()
+def predict(
+    result: Stored,
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="New rows.")],
+    output: Annotated[str, typer.Option("-o", "--output", help="Where to store their labels.")],
+    assignments: Set = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Label new rows, prepared exactly as the fitted ones were."""
+    from kflock.stages.launch import prediction_config
+
+    overrides = _overrides(assignments, overwrite, {"input.path": source, "output.path": output})
+    _run_here(prediction_config(result, overrides))
+
+
+@app.command()
+def show(
+    result: Stored,
+    members: Annotated[bool, typer.Option("--members", help="List the rows of each cluster.")] = False,
+    tree: Annotated[bool, typer.Option("--tree", help="Draw the clusters' hierarchy.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the attributes.")] = False,
+    assignments: Set = None,
+) -> None:
+    """Print a summary and a table of clusters."""
+    from kflock.results.describe import description
+
+    stored = _open(result, assignments)
+    if as_json and (members or tree):
+        raise InputError("--json prints the attributes alone. Leave out --members and --tree.")
+    if as_json:
+        print(json.dumps(stored.attributes, indent=2))
+    elif not members and not tree:
+        terminal.print_parts(description(stored))
+    terminal.print_parts(terminal.tree_lines(stored.fit()) if tree else ())
+    terminal.print_parts(terminal.member_lines(stored.fit()) if members else ())
+
+
+@app.command()
+def export(
+    result: Stored,
+    file: Annotated[str, typer.Argument(help="Ends in .csv, .tsv or .parquet.")],
+    with_input: Annotated[bool, typer.Option("--with-input", help="Add the input's columns.")] = False,
+    centers: Annotated[
+        bool, typer.Option("--centers", "--centres", help="Write the centres instead, also to .npy.")
+    ] = False,
+    groups: Annotated[int | None, typer.Option(help="Label rows by the hierarchy's cut into so many groups.")] = None,
+    assignments: Set = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write each row's id, label and distance."""
+    from kflock.results import export
+    from kflock.storage import Place
+
+    stored = _open(result, assignments).fit()
+    settings = load_config(None, stored.attributes["config"] | parse_overrides(assignments or []))
+    target = Place.of(file, settings.output.storage_options)
+    export.export(stored, target, overwrite, centers, groups, settings.input if with_input else None)
+    terminal.print_parts([f"Wrote {target}"])
+
+
+@app.command()
+def report(
+    result: Stored,
+    output: Annotated[str, typer.Option("-o", "--output", help="The HTML file to write.")],
+    assignments: Set = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write one self-contained page about a fit or a sweep."""
+    from kflock.results.report import render
+    from kflock.storage import Place, writing_to
+
+    stored, target = _open(result, assignments), Place.of(output, _storage_options(assignments))
+    if not target.name.lower().endswith((".html", ".htm")):
+        raise InputError(f"The report's name must end in .html; it is {target.name}.")
+    stored.require_free(target, overwrite)
+    with writing_to(target):
+        target.write(render(stored).encode())
+    terminal.print_parts([f"Wrote {target}"])
+
+
+class _Interrupted(BaseException):
+    """Unlike KeyboardInterrupt, it passes through Typer."""
+
+
+def _interrupt(number: int, frame: object) -> None:
+    raise _Interrupted(number)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="kflock")
+    except KflockError as error:
+        print(f"Error: {terminal.harmless(redact(str(error)))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except _Interrupted as stop:
+        print("Interrupted. Nothing stored is lost, and the same command resumes the job.", file=sys.stderr)
+        sys.exit(128 + stop.args[0])

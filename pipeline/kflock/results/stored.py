@@ -1,0 +1,148 @@
+"""Reading a stored result. docs/result-format.md describes what it holds."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
+from typing import Any
+
+import numpy as np
+import zarr
+
+from kflock.config import Config, validate
+from kflock.errors import InputError
+from kflock.results.model import FORMAT_VERSION, Model, Outcome
+from kflock.sources.preparation import Preparation
+from kflock.sources.source import Fitted
+from kflock.storage import Place, reading
+
+ROOT = "zarr.json"
+CLUSTER_ARRAYS = ("centers", "sizes", "weights", "costs", "medoid_rows")
+OUTCOME_ATTRIBUTES = ("inertia", "n_iter", "converged", "passes", "history")
+
+
+def root_metadata(place: Place) -> dict[str, Any] | None:
+    """The result's consolidated metadata, or None if no kflock result is there."""
+    try:
+        metadata: dict[str, Any] = json.loads((place / ROOT).read())
+        return metadata if "kflock" in metadata["attributes"]["versions"] else None
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+        return None
+
+
+def chunk_keys(name: str, node: dict[str, Any]) -> Iterator[str]:
+    """The files that an array with this metadata has. One with no dimensions keeps its value as its fill."""
+    if node["node_type"] == "array" and node["shape"]:
+        separator, chunks = (
+            node["chunk_key_encoding"]["configuration"]["separator"],
+            node["chunk_grid"]["configuration"]["chunk_shape"],
+        )
+        for index in np.ndindex(*(math.ceil(size / chunk) for size, chunk in zip(node["shape"], chunks, strict=True))):
+            yield f"{name}/{separator.join(['c', *map(str, index)])}"
+
+
+def nodes_of(metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    nodes: dict[str, dict[str, Any]] = (metadata.get("consolidated_metadata") or {}).get("metadata", {})
+    return nodes
+
+
+class Stream:
+    """Gives any number of rows at a time, from arrays of whatever lengths."""
+
+    def __init__(self, stretches: Iterator[Any]) -> None:
+        self._stretches = stretches
+        self._held = next(self._stretches)
+
+    def take(self, count: int) -> Any:
+        parts = [self._held]
+        while sum(map(len, parts)) < count:
+            parts.append(next(self._stretches))
+        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        self._held = joined[count:]
+        return joined[:count]
+
+
+class Result:
+    def __init__(self, place: Place, group: Any) -> None:
+        self.place, self._group = place, group
+        self.attributes: dict[str, Any] = group.attrs.asdict()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._group
+
+    @property
+    def is_sweep(self) -> bool:
+        return "runs" in self.attributes
+
+    def fit(self) -> "Result":
+        """This one or, for a sweep, its best run."""
+        return Result(self.place / "best", self._group["best"]) if self.is_sweep else self
+
+    def array(self, name: str) -> Any:
+        if name not in self:
+            raise InputError(
+                f"{self.place} is one of a sweep's runs, which keep no rows. Use the sweep's best, or kflock predict."
+            )
+        return self._group[name]
+
+    def read(self, name: str) -> Any:
+        """A small array, or None if the result has no such."""
+        with reading(self.place / name):
+            return self._group[name][...] if name in self else None
+
+    def stream(self, name: str) -> Stream:
+        """An array of one value a row, in the input's order, read a chunk at a time."""
+        array = self.array(name)
+
+        def stretches() -> Iterator[Any]:
+            for index in np.ndindex(*array.cdata_shape):
+                with reading(self.place / name):
+                    yield array.blocks[index].ravel()
+
+        return Stream(stretches())
+
+    def require_free(self, target: Place, overwrite: bool) -> None:
+        """Refuses to write something derived from this result over its input, or unasked over any file."""
+        if not target.exists():
+            return
+        source = self.attributes["config"]["input"]["path"]
+        if (
+            f"{target}/".startswith(f"{source}/")
+            or fnmatch(str(target), source)
+            or ("://" not in source and Place.of(source).holds(target))
+        ):
+            raise InputError(f"{target} is this result's input, which is never overwritten. Choose another name.")
+        if not overwrite:
+            raise InputError(f"{target} exists. Choose another name, or replace it with --overwrite.")
+
+    def model(self) -> Model:
+        attributes, names = self.attributes, self.read("feature")
+        settings = validate(Config, attributes["config"])
+        outcome = Outcome(
+            **{name: self.read(name) for name in CLUSTER_ARRAYS},
+            **{name: attributes[name] for name in OUTCOME_ATTRIBUTES},
+        )
+        fill, shift, spread, idf = (self.read(f"preparation/{name}") for name in ("fill", "shift", "spread", "idf"))
+        preparation = Preparation(
+            settings.input.missing, settings.input.scale, attributes["input"]["masked"], fill, shift, spread
+        )
+        features = Fitted(None if names is None else names.tolist(), outcome.centers.shape[1], idf)
+        return Model(settings, features, preparation, outcome)
+
+
+def open_result(url: str | Place, storage_options: Mapping[str, Any] | None = None) -> Result:
+    """Checks that no chunk is lost, since Zarr would read one as its fill value."""
+    place = url if isinstance(url, Place) else Place.of(url, storage_options)
+    with reading(place):
+        if not (metadata := root_metadata(place)):
+            problem = "is not a kflock result, or is damaged" if place.exists() else "does not exist"
+            raise InputError(f"{place} {problem}. Give the output path of a finished run.")
+        if (version := metadata["attributes"]["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{place} has format version {version}, but this kflock reads up to {FORMAT_VERSION}. Upgrade kflock."
+            )
+        files = place.files()
+        for name, node in nodes_of(metadata).items():
+            if lost := next((key for key in chunk_keys(name, node) if not files.get(key, {}).get("size")), None):
+                raise InputError(f"{place} is damaged: {lost} is lost. Restore it from a copy, or run the job again.")
+        return Result(place, zarr.open_group(place.zarr_store(read_only=True), mode="r"))

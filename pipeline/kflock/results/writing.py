@@ -1,0 +1,150 @@
+"""Writing a result's arrays and attributes into a staging folder."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import ZstdCodec
+
+import kflock
+from kflock.arrays import Floats, Labels
+from kflock.config import Config
+from kflock.config.secrets import public
+from kflock.results.model import FORMAT_VERSION, Model
+from kflock.results.stored import CLUSTER_ARRAYS, OUTCOME_ATTRIBUTES
+from kflock.sources.source import Grid
+from kflock.storage import Place, writing_to
+
+_CHUNK_CELLS = 1 << 20
+
+
+def common_attributes(config: Config) -> dict[str, Any]:
+    versions = {"kflock": kflock.__version__, **{name: version(name) for name in ("numpy", "numba", "dask", "zarr")}}
+    return {"format_version": FORMAT_VERSION, "versions": versions, "config": public(config.model_dump())}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: that has no NaN."""
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items()}
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _row_chunks(shape: Sequence[int]) -> tuple[int, ...]:
+    """Chunks that each hold one range of the cells, counted as the rows are."""
+    chunks, room = [], _CHUNK_CELLS
+    for size in reversed(shape):
+        chunks.append(max(min(room, size), 1))
+        room //= max(size, 1)
+    return tuple(reversed(chunks))
+
+
+class Writer:
+    """One group. Chunk names use `separator`, which tells them from those of the result that this one replaces."""
+
+    def __init__(self, place: Place, separator: str) -> None:
+        self.place, self._separator = place, separator
+        self._group = zarr.create_group(place.zarr_store(), overwrite=True)
+        self._subgroups: set[str] = set()
+
+    def part(self, name: str) -> "Writer":
+        """A group that can be opened on its own."""
+        self._require_parent(name)
+        return Writer(self.place / name, self._separator)
+
+    def _require_parent(self, name: str) -> None:
+        if (parent := name.rpartition("/")[0]) and parent not in self._subgroups:
+            self._subgroups.add(parent)
+            self._group.create_group(parent)
+
+    def create(self, name: str, shape: Sequence[int], dtype: Any, dims: Sequence[str], **options: Any) -> Any:
+        self._require_parent(name)
+        options.setdefault("chunks", _row_chunks(shape))
+        return self._group.create_array(
+            name,
+            shape=tuple(shape),
+            dtype=str if np.dtype(dtype).kind in "OUST" else dtype,
+            dimension_names=list(dims),
+            compressors=ZstdCodec(level=1, checksum=True),
+            chunk_key_encoding={"name": "default", "separator": self._separator},
+            config={"write_empty_chunks": True},  # so that a lost chunk can be told from an empty one
+            **options,
+        )
+
+    def put(self, name: str, values: Any, dims: Sequence[str], attributes: dict[str, Any] | None = None) -> None:
+        if values is None:
+            return
+        values = np.array(values, object) if isinstance(values, list) else np.asarray(values)
+        values = values.astype(str).astype(object) if values.dtype.kind in "SUM" else values
+        fill = {} if values.ndim else {"fill_value": values.item()}  # its one chunk's name has no separator
+        array = self.create(name, values.shape, values.dtype, dims, attributes=_plain(attributes or {}), **fill)
+        if values.ndim:
+            array[...] = values
+
+    def put_model(self, model: Model) -> dict[str, Any]:
+        """Returns the attributes that go with it."""
+        for name in CLUSTER_ARRAYS:
+            self.put(name, values := getattr(model.outcome, name), ("cluster", "feature")[: np.ndim(values)])
+        self.put("feature", model.features.names, ["feature"])
+        self.put("preparation/idf", model.features.idf, ["feature"])
+        for name in ("fill", "shift", "spread"):
+            self.put(f"preparation/{name}", getattr(model.preparation, name), ["feature"])
+        return common_attributes(model.settings) | {name: getattr(model.outcome, name) for name in OUTCOME_ATTRIBUTES}
+
+    def finish(self, attributes: dict[str, Any]) -> None:
+        self._group.update_attributes(_plain(attributes))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that version 3 of the format does not name consolidation yet
+            zarr.consolidate_metadata(self.place.zarr_store())
+
+    def row_arrays(self, rows: int, block_rows: int) -> "RowArrays":
+        """A chunk for each block, so that no two workers write to one."""
+        kinds = (("labels", np.int32, -1), ("distances", np.float32, np.nan))
+        arrays = [
+            self.create(name, [rows], dtype, ["row"], chunks=(block_rows,), fill_value=fill)
+            for name, dtype, fill in kinds
+        ]
+        return RowArrays(self.place, *arrays)
+
+    def put_maps(self, rows: "RowArrays", grid: Grid) -> None:
+        """The rows' labels and distances in the cube's own shape, with its coordinates."""
+        coords = {
+            name: each
+            for name, each in grid.coords.items()
+            if name not in (*CLUSTER_ARRAYS, "labels", "distances", "feature")
+        }
+        extra = " ".join(name for name in coords if name not in grid.dims)
+        attributes = _plain(grid.attributes | ({"coordinates": extra} if extra else {}))
+        for name, flat in (("labels", rows.labels), ("distances", rows.distances)):
+            array, start = (
+                self.create(name, grid.shape, flat.dtype, grid.dims, fill_value=flat.fill_value, attributes=attributes),
+                0,
+            )
+            for index in np.ndindex(*array.cdata_shape):
+                shape = np.minimum(array.chunks, np.array(grid.shape) - np.multiply(index, array.chunks))
+                array.blocks[index] = flat[start : (start := start + int(shape.prod()))].reshape(shape)
+        for name, variable in coords.items():
+            self.put(name, variable.to_numpy(), variable.dims, variable.attrs)
+
+
+@dataclass(frozen=True)
+class RowArrays:
+    """Travels to the workers."""
+
+    place: Place
+    labels: Any
+    distances: Any
+
+    def put(self, start: int, labels: Labels, distances: Floats) -> None:
+        with writing_to(self.place):
+            self.labels[start : start + len(labels)] = labels
+            self.distances[start : start + len(labels)] = distances

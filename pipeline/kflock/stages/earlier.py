@@ -1,0 +1,138 @@
+"""Starting from earlier centres: a stored result, last night's, or a table."""
+
+import glob
+import hashlib
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from kflock.algorithms.journal import FORGETFUL
+from kflock.algorithms.labelling import label
+from kflock.arrays import Floats
+from kflock.config import Config, InputSettings, ModelSettings
+from kflock.config.dates import PLACEHOLDER, dates_in, fill
+from kflock.config.settings import PREVIOUS, SEEDINGS
+from kflock.engine import Dataset, Input
+from kflock.errors import InputError
+from kflock.kernels import Centers
+from kflock.progress import SILENT, Concern, Reporter
+from kflock.results.model import Model
+from kflock.results.stored import ROOT, Result, open_result, root_metadata
+from kflock.sources.opening import locate, open_source
+from kflock.sources.source import Fitted, Request
+from kflock.stages.seed import seed
+from kflock.storage import Place, reading
+
+_CLEARLY_BETTER = 0.05
+ROWS_TO_JUDGE = 100  # for each centre
+
+
+def options_for(url: str, config: Config) -> dict[str, Any]:
+    """Those of the output or the input, whichever is on the same kind of storage."""
+    protocol = url.partition("://")[0]
+    return next(
+        (each.storage_options for each in (config.output, config.input) if each.path.startswith(f"{protocol}://")), {}
+    )
+
+
+def _candidates(template: Place, when: datetime) -> list[Place]:
+    """Newest first."""
+    if not PLACEHOLDER.search(template.path):
+        return [template]
+    pattern = PLACEHOLDER.sub("*", glob.escape(template.path))
+    paths = [path.removesuffix(f"/{ROOT}") for path in template.fs.glob(f"{pattern}/{ROOT}")]
+    now, dates = (
+        dates_in(fill(template.path, when), template.path),
+        {path: dates_in(path, template.path) for path in paths},
+    )
+    earlier = sorted(((date, path) for path, date in dates.items() if date and now and date < now), reverse=True)
+    return [replace(template, path=path) for _, path in earlier]
+
+
+def _previous(config: Config, template: str, when: datetime, reporter: Reporter) -> Result | None:
+    pattern = Place.of(template, config.output.storage_options)
+    with reading(pattern):
+        places = [place for place in _candidates(pattern, when) if root_metadata(place)]
+    for place in places:
+        try:
+            result = open_result(place).fit()
+            model = result.model().settings.model
+        except InputError as error:
+            reporter.warn(f"Passing over an earlier result: {error}", Concern.DATA)
+            continue
+        if datetime.fromisoformat(result.attributes["scheduled"]) > when and place is pattern:
+            break
+        if (model.k, model.metric) == (config.model.k, config.model.metric):
+            return result
+        reporter.warn(f"{place} has another k or metric, so the clusters are seeded and numbered afresh.", Concern.DATA)
+        return None
+    reporter.note("There is no earlier result: seeding afresh.")
+    return None
+
+
+def earlier_result(config: Config, template: str, when: datetime, reporter: Reporter) -> Result | None:
+    """The result that `init` names, if it names one. `template` is output.path before its dates were filled in."""
+    init = config.model.init
+    if init in SEEDINGS:
+        return None
+    if init == PREVIOUS:
+        return _previous(config, template, when, reporter)
+    with reading(place := Place.of(init, options_for(init, config))):
+        if not place.exists():
+            raise InputError(
+                f"model.init must be {', '.join(SEEDINGS)}, {PREVIOUS} or a path that exists; {place} does not."
+            )
+        return open_result(place).fit() if root_metadata(place) else None
+
+
+def stamp_of_start(config: Config, earlier: Model | None) -> str | None:
+    """Changes when the given centres do."""
+    if earlier:
+        return hashlib.sha256(earlier.outcome.centers.tobytes()).hexdigest()
+    files = None if config.model.init in (*SEEDINGS, PREVIOUS) else locate(_table_settings(config))
+    return files and files.stamp
+
+
+def _table_settings(config: Config) -> InputSettings:
+    return InputSettings(
+        path=config.model.init, id_column="cluster", storage_options=options_for(config.model.init, config)
+    )
+
+
+def table_of_centers(config: Config, features: Fitted) -> Floats:
+    settings = _table_settings(config)
+    values = open_source(locate(settings), Request(settings, fitted=features)).rows.values
+    if values.shape[0] != config.model.k:
+        raise InputError(f"{settings.path} has {values.shape[0]} centres, but k is {config.model.k}. Make them agree.")
+    centers = values[0 : values.shape[0]]
+    return np.asarray(centers.toarray() if hasattr(centers, "toarray") else centers, np.float64)
+
+
+def drift(before: Model, after: Model, origin: Place) -> dict[str, Any]:
+    def shares(model: Model) -> Floats:
+        return np.asarray(model.outcome.sizes / max(model.outcome.sizes.sum(), 1))
+
+    gaps = after.points - after.preparation.prepare_centers(before.outcome.centers, after.metric)
+    return {
+        "previous": str(origin),
+        "shift": np.linalg.norm(gaps, axis=1),
+        "share_change": shares(after) - shares(before),
+        "rows": [int(each.outcome.sizes.sum()) for each in (before, after)],
+        "cost_per_row": [each.outcome.inertia / (each.outcome.weights.sum() or 1) for each in (before, after)],
+    }
+
+
+def judge_fresh_seeding(model: Model, data: Dataset, sample: Input) -> dict[str, Any]:
+    """Seeds afresh on most of a sample, and compares with the carried centres on the rest."""
+    k, split = model.settings.model.k, sample.shape[0] * 2 // 3
+    train, test = (Input(sample.values[rows], sample.weights[rows]) for rows in (slice(split), slice(split, None)))
+    if np.count_nonzero(train.weights) < 5 * k:
+        return {}
+    with data.local(train, scans=60) as few:
+        (start,) = few.run(seed(few, ModelSettings(k=k), SILENT, FORGETFUL))
+    with data.local(test, scans=2) as few:
+        fresh, carried = (few.run(label(Centers(centers))).costs.sum() for centers in (start.centers, model.points))
+    gain = float(1 - fresh / carried) if carried else 0.0
+    return {"fresh_gain": gain, "reseed": gain > _CLEARLY_BETTER}

@@ -1,0 +1,146 @@
+"""What a fit and a sweep share: the output's workspace, the cluster, the checkpoints, and loading."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple, Self
+
+import kflock
+from kflock.algorithms.journal import Journal
+from kflock.config import Config, ModelSettings
+from kflock.config.dates import dated
+from kflock.config.secrets import public
+from kflock.engine import Dataset, Input
+from kflock.engine.plan import format_bytes
+from kflock.engine.spill import Scratch, remove_abandoned
+from kflock.errors import InputError
+from kflock.progress import Reporter
+from kflock.results.checkpoints import Checkpoints
+from kflock.results.model import Model
+from kflock.results.stored import Result, open_result
+from kflock.results.workspace import Workspace
+from kflock.results.writing import Writer
+from kflock.sources.files import Files
+from kflock.sources.source import Request
+from kflock.stages.compute import connect, open_dataset, plan_for
+from kflock.stages.load import Loaded, load
+from kflock.storage import Place, writing_to
+
+_ONE_PASS = ModelSettings(k=1, init="given", max_iter=0)
+
+
+class Stage(NamedTuple):
+    name: str
+    run: Callable[[], None]  # may be called again after a failure
+
+
+class Job(ABC):
+    """Enter it, run each of its stages in turn, and take the result."""
+
+    def __init__(self, config: Config, when: datetime, reporter: Reporter) -> None:
+        self.template, self.config, self.when, self.reporter = config, dated(config, when), when, reporter
+        self.workspace, self._stack, self._clients = Workspace(self.config.output), ExitStack(), list[Any]()
+        self._digest, self._resumed, self._dry = "", True, False
+        self._scratch: Scratch | None = None
+
+    def __enter__(self) -> Self:
+        self._stack.callback(self.workspace.close)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._stack:
+            if isinstance(error, InputError) and not self._resumed:  # bad input leaves nothing behind
+                self.workspace.checkpoints.remove()
+
+    @abstractmethod
+    def _stages(self) -> Iterator[Stage]: ...
+
+    @abstractmethod
+    def _plans(self) -> Iterator[tuple[Loaded, ModelSettings]]:
+        """Loads each input, for a dry run."""
+
+    def stages(self) -> Iterator[Stage]:
+        for name, run in self._stages():
+
+            def guarded(run: Callable[[], None] = run) -> None:
+                with writing_to(self.workspace.output):
+                    run()
+
+            yield Stage(name, guarded)
+
+    def run(self) -> Result:
+        for stage in self.stages():
+            stage.run()
+        return self.result()
+
+    def result(self) -> Result:
+        return open_result(self.workspace.output)
+
+    def dry_run(self) -> Iterator[str]:
+        """The plan, in lines. Nothing is written."""
+        self._dry = True
+        for loaded, model in self._plans():
+            rows = loaded.rows
+            plan, size = plan_for(rows, model, self.config.compute), rows.shape[0] * rows.row_bytes
+            yield f"shape   {rows.shape[0]:,} rows x {rows.shape[1]:,} features, {format_bytes(size)}"
+            yield f"blocks  {rows.block_count:,} of {rows.block_rows:,} rows, on {plan.threads} threads"
+            yield f"memory  at most {format_bytes(plan.memory)} a process: {format_bytes(plan.working)} to work in, {format_bytes(plan.cache)} to hold blocks"
+            yield "rows    " + (
+                "fit in one process's memory" if 1.5 * size < plan.cache else "stream where they do not fit"
+            )
+
+    def begin(self, inputs: list[Files | None], starts: object = None) -> Journal:
+        """Claims the output. `starts` tells apart the centres that the job may be given."""
+        settings = public(self.template.model_dump(include={"input", "model", "sweep"}))
+        facts = [kflock.__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
+        self._digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        places = [place for files in inputs if files for place in files.places]
+        if not self._dry and not self.workspace.opened:
+            self.workspace.check(places, self._digest)
+            self.workspace.open()
+            remove_abandoned()
+        self.workspace.check(places, self._digest)  # again, now that no other run can change it
+        if self._dry:
+            return Journal()
+        journal = Checkpoints.open(self.workspace.checkpoints, self._digest, self.reporter)
+        self._resumed = bool(self.workspace.checkpoints.names())
+        return journal
+
+    def _spool(self) -> Place:
+        if self.config.compute.scheduler in ("threads", "processes") or self._dry:
+            if not self._scratch:
+                self._scratch = Scratch()
+                self._stack.callback(self._scratch.close)
+            return Place.of(str(self._scratch.path))
+        if (folder := self.workspace.own / "spool").local:
+            folder.fs.makedirs(folder.path, exist_ok=True)
+        return folder
+
+    def load(self, config: Config, files: Files | None, earlier: Model | None) -> Loaded:
+        loaded = load(config, files, Request(config.input, self._spool), earlier)
+        for note in loaded.notes():
+            self.reporter.note(note)
+        if loaded.preparation.needs_statistics and not self._dry:
+            loaded.preparation.attach(loaded.source.rows)  # refuses sparse rows
+            with self._open(replace(loaded.source.rows, checked=False), _ONE_PASS, files) as unprepared:
+                return loaded.with_statistics(unprepared)
+        return loaded
+
+    def _open(self, rows: Input, model: ModelSettings, files: Files | None) -> Dataset:
+        plan_for(rows, model, self.config.compute)  # a job that cannot fit is refused before any cluster starts
+        if not self._clients:
+            self._clients.append(self._stack.enter_context(connect(self.config.compute)))
+        read_there = files.places[:1] if files and files.format in ("zarr", "npy", "netcdf") else []
+        return open_dataset(
+            rows, model, self.config.compute, self._clients[0], shared=[*read_there, self.workspace.witness]
+        )
+
+    def open(self, loaded: Loaded, model: ModelSettings) -> Dataset:
+        return self._stack.enter_context(self._open(loaded.rows, model, loaded.files))
+
+    def publish(self, writer: Writer, attributes: dict[str, Any]) -> None:
+        writer.finish(attributes | {"scheduled": self.when.isoformat()})
+        self.workspace.publish(self._digest)

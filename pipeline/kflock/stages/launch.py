@@ -1,0 +1,47 @@
+"""The job that a config asks for."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from kflock.config import Config
+from kflock.config.dates import run_time
+from kflock.config.loading import load_config, partial_config
+from kflock.errors import InputError
+from kflock.progress import Reporter
+from kflock.results.stored import open_result
+from kflock.stages.earlier import options_for
+from kflock.stages.job import Job
+from kflock.stages.single import SingleJob
+from kflock.stages.sweep import SweepJob
+from kflock.storage import Place
+
+_PREPARATION = (
+    "array",
+    "feature_dims",
+    "columns",
+    "exclude",
+    "id_column",
+    "weight_column",
+    "text_column",
+    "missing",
+    "scale",
+)
+
+
+def make_job(config: Config, reporter: Reporter, moment: datetime | str | None = None) -> Job:
+    return (SweepJob if config.sweep else SingleJob)(config, run_time(config, moment), reporter)
+
+
+def prediction_config(url: str, overrides: Mapping[str, Any]) -> Config:
+    """Labels the input that `overrides` name with the result at `url`."""
+    given = partial_config(overrides)
+    stored = open_result(url, options_for(url, given)).fit().attributes["config"]
+    if Place.of(given.output.path, given.output.storage_options).holds(Place.of(url, options_for(url, given))):
+        raise InputError("The output would replace the model. Choose another output path.")
+    if fixed := [key for key in overrides if key.startswith(("model", "sweep", "input.scale"))]:
+        raise InputError(f"{fixed[0]} belongs to the stored model, so predict cannot change it. Fit again instead.")
+    model = {"k": stored["model"]["k"], "metric": stored["model"]["metric"], "init": url, "max_iter": 0}
+    return load_config(
+        None, {f"input.{key}": stored["input"][key] for key in _PREPARATION} | {"model": model} | dict(overrides)
+    )

@@ -1,0 +1,88 @@
+"""The persist stage: the last pass, whose labels go from each worker straight into the staged result."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kflock.algorithms.glance import Extremes, glance
+from kflock.arrays import Floats, Indices, Labels
+from kflock.config import Config
+from kflock.engine import Block, Dataset, Input, together
+from kflock.results.model import Model, Outcome
+from kflock.results.view import advice, make_view
+from kflock.results.workspace import Workspace
+from kflock.results.writing import RowArrays, Writer
+from kflock.stages.fitting import Fitting
+from kflock.stages.load import Loaded
+from kflock.storage import Place, writing_to
+
+_ID_ROWS = 1 << 17  # in a chunk
+
+
+@dataclass(frozen=True)
+class _Sink:
+    arrays: RowArrays
+    k: int
+    export: Place | None
+    ids: Any
+
+    def __call__(self, block: Block, labels: Labels, costs: Floats) -> Extremes:
+        with np.errstate(over="ignore"):  # a cost beyond float32 is stored as infinity
+            distances = costs.astype(np.float32)
+        distances[labels < 0] = np.nan
+        self.arrays.put(block.start, labels, distances)
+        if self.export:
+            from kflock.results.export import row_table, write_parquet
+
+            ids = None if self.ids is None else np.asarray(self.ids[block.start : block.start + len(labels)])
+            with writing_to(self.export), (self.export / f"part-{block.index:08}.parquet").writing() as file:
+                write_parquet(file, [row_table(block.start, ids, labels, distances)])
+        return Extremes.of(self.k, block.start, labels, costs)
+
+
+def _write_ids(writer: Writer, ids: Any, wanted: Indices) -> Any:
+    """Returns the ids of the wanted rows, as text."""
+    array = writer.create("ids", ids.shape, ids.dtype, ["row"], chunks=(min(_ID_ROWS, ids.shape[0]),))
+    found = np.full(wanted.shape, "", object)
+    for start in range(0, ids.shape[0], _ID_ROWS):
+        array[start : start + _ID_ROWS] = some = np.asarray(ids[start : start + _ID_ROWS])
+        here = (wanted >= start) & (wanted < start + len(some))
+        found[here] = [str(each) for each in some[wanted[here] - start]]
+    return found
+
+
+class Persisted(NamedTuple):
+    model: Model
+    attributes: dict[str, Any]  # for the caller to add to, and finish the writer with
+    sample: Input
+
+
+def persist(
+    writer: Writer,
+    workspace: Workspace,
+    config: Config,
+    loaded: Loaded,
+    data: Dataset,
+    fitting: Fitting,
+    sample_rows: int = 0,
+    known: Outcome | None = None,
+) -> Persisted:
+    """`known` is the outcome to store where `fitting` only labels for a fit that is already done."""
+    source = loaded.source
+    arrays = (workspace.writer("rows") if source.grid else writer).row_arrays(len(data), data.source.block_rows)
+    sink = _Sink(arrays, config.model.k, workspace.export_parts, source.ids if workspace.export else None)
+    runs: list[Any] = [fitting.label(sink), glance(data.source, sample_rows)]
+    (outcome, extremes), sample = data.run(together(runs))
+    outcome = known or outcome
+    model = Model(config, loaded.features, loaded.preparation, replace(outcome, passes=outcome.passes + loaded.passes))
+    dims = ("kind", "cluster", "rank")
+    if source.grid:
+        writer.put_maps(arrays, source.grid)
+    elif source.ids is not None:
+        writer.put("view/extreme_ids", _write_ids(writer, source.ids, extremes.rows), dims)
+    writer.put("view/extreme_rows", extremes.rows, dims)
+    writer.put("view/extreme_costs", np.abs(extremes.keys), dims)
+    if view := make_view(model, sample.values):
+        view.write(writer)
+    return Persisted(model, writer.put_model(model) | {"input": loaded.facts(), "advice": advice(model, view)}, sample)

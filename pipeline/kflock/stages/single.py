@@ -1,0 +1,61 @@
+"""One fit from file to stored result. With given centres and `max_iter: 0`, it only labels."""
+
+from collections.abc import Iterator
+
+from kflock.config import ModelSettings
+from kflock.config.settings import PREVIOUS
+from kflock.sources.opening import locate
+from kflock.stages.compute import require_rows
+from kflock.stages.earlier import ROWS_TO_JUDGE, drift, earlier_result, judge_fresh_seeding, stamp_of_start
+from kflock.stages.fitting import Fitting
+from kflock.stages.job import Job, Stage
+from kflock.stages.load import Loaded
+from kflock.stages.persist import persist
+
+
+class SingleJob(Job):
+    def _stages(self) -> Iterator[Stage]:
+        yield Stage("load", self._load)
+        yield Stage("seed", lambda: self._data.run(self._fitting.seed()))
+        yield Stage("iterate", lambda: self._data.run(self._fitting.iterate()))
+        yield Stage("persist", self._persist)
+
+    def _plans(self) -> Iterator[tuple[Loaded, ModelSettings]]:
+        self._read()
+        yield self._loaded, self._model
+
+    def _read(self) -> None:
+        self.reporter.stage("load")
+        config, files = self.config, locate(self.config.input)
+        self._origin = earlier_result(config, self.template.output.path, self.when, self.reporter)
+        earlier = self._origin.model() if self._origin else None
+        self._journal = self.begin([files], stamp_of_start(config, earlier))
+        self._loaded, self._model = self.load(config, files, earlier), config.model
+        self._given = self._loaded.given_centers(config)
+        if self._origin and config.model.init == PREVIOUS:
+            self.reporter.note(f"Starting from {self._origin.place}.")
+        elif config.model.init == PREVIOUS:
+            self._model = config.model.model_copy(
+                update={"init": "k-means||", "max_iter": config.model.max_iter or 300}
+            )
+        if self._given is None or config.model.max_iter:
+            require_rows(self._loaded.rows, config.model)
+
+    def _load(self) -> None:
+        self._read()
+        self._data = self.open(self._loaded, self._model)
+        fitting = Fitting(self._data, self._model, self._loaded.preparation, self._given, self.reporter, self._journal)
+        self._fitting = self._stack.enter_context(fitting)
+
+    def _persist(self) -> None:
+        self.reporter.stage("persist")
+        loaded, writer = self._loaded, self.workspace.writer()
+        judged = bool(self._origin) and self.config.model.init == PREVIOUS
+        rows = ROWS_TO_JUDGE * self._model.k * judged
+        model, attributes, sample = persist(
+            writer, self.workspace, self.config, loaded, self._data, self._fitting, rows
+        )
+        if self._origin and loaded.earlier:
+            attributes["drift"] = drift(loaded.earlier, model, self._origin.place)
+            attributes["drift"] |= judge_fresh_seeding(model, self._data, sample) if judged else {}
+        self.publish(writer, attributes)
