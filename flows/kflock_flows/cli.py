@@ -220,16 +220,24 @@ def _interrupt(number: int, frame: object) -> None:
     raise _Interrupted(number)
 
 
+def invoke(args: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        app(args, prog_name="kflock")
+    except SystemExit as done:
+        return int(done.code or 0)
+    except KflockError as error:
+        print(f"Error: {terminal.harmless(redact(str(error)))}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except _Interrupted as stop:
+        print("Interrupted. Nothing stored is lost, and the same command resumes the job.", file=sys.stderr)
+        return 128 + int(stop.args[0])
+    return 0
+
+
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="kflock")
-    except KflockError as error:
-        print(f"Error: {terminal.harmless(redact(str(error)))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except _Interrupted as stop:
-        print("Interrupted. Nothing stored is lost, and the same command resumes the job.", file=sys.stderr)
-        sys.exit(128 + stop.args[0])
+    sys.exit(invoke(sys.argv[1:]))

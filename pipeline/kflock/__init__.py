@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from kflock.version import __version__
+
 if TYPE_CHECKING:
     from kflock.estimator import KMeans, load
 
-__version__ = "0.1.0"
-__all__ = ["KMeans", "load"]
+__all__ = ["KMeans", "__version__", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -77,8 +77,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     The parameters are the `model` and `compute` settings of docs/reference.md, where `n_clusters` is `k`,
     `random_state` is `seed` and `n_jobs` is `workers`. `init` also takes an array of centres.
 
-    Fitting sets `cluster_centers_`, `labels_`, `inertia_`, `n_iter_`, `n_passes_` and, with `medoids`, `medoid_indices_`.
-    Per-row results are Dask arrays where the input was lazy.
+    Fitting sets `cluster_centers_`, `labels_`, `inertia_`, `n_iter_`, `n_passes_` and, with `medoids`,
+    `medoid_indices_`. Per-row results are Dask arrays where the input was lazy.
     """
 
     _preparation = Preparation()
@@ -136,7 +136,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.cluster_centers_, self.inertia_, self._weights = outcome.centers, outcome.inertia, outcome.weights
         self.n_iter_, self.n_passes_, self._metric = outcome.n_iter, outcome.passes, metric
         self._means: RunningMeans | None = None
-        vars(self).pop("medoid_indices_", None)
+        self.__dict__.pop("medoid_indices_", None)
         if outcome.medoid_rows is not None:
             self.medoid_indices_ = outcome.medoid_rows
 

@@ -47,8 +47,8 @@ def _merge(left: _Members, right: _Members) -> _Members:
 
 
 def find_medoids(centers: Floats, metric: Metric, reporter: Reporter) -> Steps[Medoids]:
-    """The member nearest the mean is the one that costs its cluster least, so no move after the first raises the cost."""
-    run, seen, history = Lloyd(centers, metric), set(), []
+    """The member nearest the mean costs its cluster least, so no move after the first raises the cost."""
+    run, seen, history = Lloyd(centers, metric), set(), list[float]()
     fit = yield from run.run(max_iter=0, tol=0)
     while True:
         visit = functools.partial(_nearest_members, fit.track, fit.centers, run.means())

@@ -1,4 +1,4 @@
-"""Mini-batch k-means (Sculley 2010). Batches are drawn from all blocks at once, so the order of the rows is no matter."""
+"""Mini-batch k-means (Sculley 2010). Batches are drawn from all blocks at once, so sorted rows do no harm."""
 
 import math
 from dataclasses import dataclass, field

@@ -105,7 +105,7 @@ def draw(
     score: Callable[[Block], Floats] | None = None,
     tracks: tuple[bytes, ...] = (),
 ) -> Steps[Sample]:
-    """At most `size` rows, by weight times score. A `limit` of (rows wanted / total score) spares copying the others."""
+    """At most `size` rows, by weight times score. A `limit` of (rows wanted / total score) spares copying others."""
     visit = functools.partial(_draw_block, key, size, limit, score)
     sample: Sample = yield Pass(visit, functools.partial(_merge, size), tracks)
     return sample
@@ -131,6 +131,6 @@ def require_weight(total: float, metric: Metric) -> None:
 
 
 def draw_by_weight(key: Key, size: int, rows: int, total: float) -> Steps[Sample]:
-    """`size` of `rows` rows whose weights sum to `total`: fewer only if they have no more, or a few outweigh the rest."""
+    """`size` of `rows` rows whose weights sum to `total`: fewer only if there are no more, or a few outweigh all."""
     limit = math.inf if 2 * size >= rows else (size + 6 * math.sqrt(size) + 16) / total
     return (yield from draw(key, size, limit))

@@ -41,7 +41,8 @@ def pair_distances(values: Matrix, metric: Metric) -> Floats:
 
 def silhouette(distances: Floats, labels: Labels) -> float | None:
     """Rousseeuw's mean silhouette. One cluster has none."""
-    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    present, sizes = np.unique(labels, return_counts=True)
+    labels = present.searchsorted(labels).astype(np.int32)
     if len(sizes) < 2:
         return None
     rows = np.arange(len(labels))

@@ -31,7 +31,7 @@ def greedy_centers(source: Input, k: int, metric: Metric, key: Key) -> Floats:
 
     def draw_rows(scores: Floats, size: int) -> np.ndarray:
         ends = scores.cumsum()
-        return ends.searchsorted(rng.random(size) * ends[-1], "right").clip(max=ends.searchsorted(ends[-1]))
+        return np.asarray(ends.searchsorted(rng.random(size) * ends[-1], "right").clip(max=ends.searchsorted(ends[-1])))
 
     chosen[:1] = draw_rows(weights, 1)
     costs = rows.costs(Centers(rows.points(chosen[:1])), np.zeros(count, np.int32))

@@ -25,7 +25,7 @@ def _importance(rough: Centers, mean_cost: float, block: Block) -> Floats:
 
 
 def summarise(data: Dataset, k: int, total: float, seed: int) -> Steps[Input]:
-    """One heavily oversampled k-means|| round: half the rows are drawn by their cost at rough centres, half by weight."""
+    """One heavily oversampled k-means|| round: half the rows are drawn by cost at rough centres, half by weight."""
     size = summary_rows(data.source, k)
     glimpse = (yield from draw_by_weight((seed, Use.ROUGH, 0), min(_ROUGH_ROWS, size), len(data), total)).stand_in()
     seeds = greedy_centers(glimpse, min(k, _ROUGH_CENTERS), data.metric, (seed, Use.ROUGH, 1))

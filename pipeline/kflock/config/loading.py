@@ -27,7 +27,8 @@ def _parse(text: str | bytes, what: str) -> Any:
                 raise InputError(f"{what} sets {repeated[0]} twice. Keep one.")
             return super().construct_mapping(node, deep)
 
-    Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_yaml_str)  # a column may be named by a date
+    # A date stays text: it may name a column.
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
     try:
         return yaml.load(text, Loader)
     except yaml.YAMLError as error:  # its own text quotes the line, which may hold a credential

@@ -157,7 +157,7 @@ def _keys(kind: type[Settings], prefix: str = "") -> list[str]:
         keys.append(prefix + name)
         for option in (field.annotation, *get_args(field.annotation)):
             if option in Settings.__subclasses__():
-                keys += _keys(option, f"{name}.")  # type: ignore[arg-type]
+                keys += _keys(option, f"{name}.")
     return keys
 
 

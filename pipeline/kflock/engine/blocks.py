@@ -115,12 +115,12 @@ def admit(
     screens: Screens,
     seen: bool = False,
 ) -> Block:
-    """Prepare and check some of the source's rows, unless they were `seen` before, and leave out those that do not count."""
+    """Prepare some rows, check them unless they were `seen` before, and leave out those that do not count."""
     values, kept = source.prepare(values) if source.prepare else (values.tocsr() if is_sparse(values) else values, None)
     if source.checked and not seen:
         check(values, weights, start, source.features)
     rows = make_rows(values, metric, screens)
-    weights = None if weights is None else np.require(weights, np.float64, "CWA")
+    weights = None if weights is None else np.require(weights, np.float64, ["C", "W", "A"])
     if (directed := rows.directed()) is not None:
         kept = directed if kept is None else kept & directed
     if kept is not None:
@@ -152,7 +152,7 @@ def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | No
 
 
 def _out_of_range(cells: NDArray[Any]) -> NDArray[np.bool_]:
-    return ~np.less_equal(np.abs(cells), np.float64(LARGEST_VALUE))
+    return np.asarray(~(np.abs(cells) <= np.float64(LARGEST_VALUE)))
 
 
 def _all_in_range(cells: NDArray[Any]) -> bool:

@@ -15,7 +15,6 @@ import cloudpickle
 import dask
 import distributed
 
-import kflock
 from kflock.engine.blocks import Input
 from kflock.engine.lazy import paired_pieces
 from kflock.engine.passes import Nodes, Pass
@@ -23,6 +22,7 @@ from kflock.engine.plan import Plan
 from kflock.engine.share import Job, Share
 from kflock.errors import InputError, KflockError, RunError
 from kflock.storage import Place, reading
+from kflock.version import __version__
 
 _WAIT_FOR_WORKERS = 120  # seconds
 _PIECE_BYTES = 256e6
@@ -58,7 +58,7 @@ def _inspector() -> Callable[..., tuple[str | None, int, int]]:
 
     def inspect(dask_worker: Any) -> tuple[str | None, int, int]:
         try:
-            from kflock import __version__ as version
+            from kflock.version import __version__ as version
         except ImportError:
             return None, 0, 0
         return version, dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit or 0
@@ -147,9 +147,9 @@ class Cluster:
             raise RunError(f"The Dask scheduler has had no worker for {_WAIT_FOR_WORKERS} s. Start one.") from None
         plans = {}
         for worker, (version, threads, limit) in sorted(self._client.run(_inspector(), on_error="ignore").items()):
-            if version != kflock.__version__:
+            if version != __version__:
                 has = f"has kflock {version}" if version else "lacks kflock"
-                raise InputError(f"The worker at {worker} {has}. Install kflock {kflock.__version__} on every worker.")
+                raise InputError(f"The worker at {worker} {has}. Install kflock {__version__} on every worker.")
             plans[worker] = self._planner(threads, limit)
         if self._shared and plans:
             for worker, unseen in self._client.run(

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from kflock.arrays import Matrix
 from kflock.engine.blocks import Block, Input, admit
@@ -34,7 +34,7 @@ class Job:
 class Ledger:
     """Bytes held for a job in this process, however many shares it has here."""
 
-    _by_job: "weakref.WeakValueDictionary[bytes, Ledger]" = weakref.WeakValueDictionary()
+    _by_job: "ClassVar[weakref.WeakValueDictionary[bytes, Ledger]]" = weakref.WeakValueDictionary()
 
     def __init__(self) -> None:
         self._held: dict[Hashable, int] = {}

@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 from numba.core import codegen, config
 
 # NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override the host, so ask as Numba does.
-_listed = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
+_listed = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _FEATURES = {name[1:] for name in _listed.split(",") if name.startswith("+")}
 _ARM = llvm.get_process_triple().startswith(("aarch64", "arm64"))
 

@@ -18,14 +18,14 @@ I32, I64 = ir.IntType(32), ir.IntType(64)
 OCTET = 8
 
 
-class VectorType(types.Type):
+class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, scalar: Any, count: int) -> None:
         self.scalar, self.count = scalar, count
         super().__init__(f"Vector({scalar}, {count})")
 
 
 @extending.register_model(VectorType)
-class _VectorModel(extending.models.PrimitiveModel):
+class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: VectorType) -> None:
         scalar = manager.lookup(vector.scalar).get_value_type()
         super().__init__(manager, vector, ir.VectorType(scalar, vector.count))

@@ -4,7 +4,7 @@ A row is moved to the screen's origin, scaled, clamped and rounded to float32. I
 then be rounded to whole numbers. docs/exactness.md proves the bounds.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ CLAMP = 2.0**40  # coordinates stay under this, so that their squares are finite
 FLOOR = np.float32(2.0**-58)  # more than underflow can take from any length
 ROUNDING = 2.0**-22  # four float32 roundings
 _ZERO = np.float32(0)
-_FLOATS = np.int64(FLOATS)
+_FLOATS: Any = np.int64(FLOATS)  # a literal would compile the callee once more
 _ROUNDER = np.float32(3 * 2**22)  # adding this leaves round(x) in a float's lowest bits
 _BYTE_ERROR, _HALF_ERROR = 2.0**-7, 2.0**-14  # typical, relative to a row's length
 
@@ -190,7 +190,7 @@ def _arrange_bytes(source: Pointer, words: int, target: Pointer) -> None:
     for run, first in enumerate(range(PACKED_FACTS, words, RUN)):
         low = high = 0
         for word in range(first, min(first + RUN, words)):
-            four = np.int64(source[word * LANES])
+            four: Any = np.int64(source[word * LANES])
             low += (four & 255) + (four >> 8 & 255) - 2 * 128
             high += (four >> 16 & 255) + (four >> 24 & 255) - 2 * 128
             target[word * GROUP] = four ^ 0x80808080

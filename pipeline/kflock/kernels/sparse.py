@@ -66,7 +66,7 @@ class SparseRows(Rows):
             values.sum_duplicates()
         self.values, self.metric, self.directions = values, metric, None
         self._cells = readable(values.data)[None]
-        self._columns, self._starts = np.require(values.indices, np.int32, "CW"), values.indptr.astype(np.int64)
+        self._columns, self._starts = np.require(values.indices, np.int32, ["C", "W"]), values.indptr.astype(np.int64)
         self._longest = int(np.diff(self._starts).max(initial=1))
         if metric.normalised:
             directions = np.empty((len(self), 2))

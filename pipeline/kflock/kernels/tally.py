@@ -85,7 +85,7 @@ class Tally:
 
 @kernel
 def keep_lowest(labels: Labels, costs: Floats, sign: float, start: int, lowest: Floats, rows: Indices) -> None:
-    """Fill each cluster's line of `lowest` with its rows' lowest signed costs, in order, and `rows` with their numbers."""
+    """Fill each cluster's line of `lowest` with its lowest signed costs, in order, and `rows` with whose they are."""
     last = lowest.shape[1] - 1
     for index in range(len(labels)):
         label, cost, place = labels[index], sign * costs[index], last

@@ -13,7 +13,8 @@ from numba.core import cgutils, types
 from kflock.kernels.processor import GROUP, HAS_INTEGERS, HAS_VNNI, LANES, REGISTER_LANES, RUN
 from kflock.kernels.simd import I32, I64, OCTET, call, intrinsic, repeat, shuffle, vector_at
 
-# Facts of a row. A group holds its score offset, scale and rest in the same places, and for bytes ends in a bias for each run.
+# Facts of a row. A group holds its score offset, scale and rest in the same places.
+# For bytes, it ends in a bias for each run.
 NORM, ERROR, SCALE, REST = range(4)
 FLOAT_FACTS, PACKED_FACTS = 2, 4
 

@@ -68,9 +68,8 @@ class _Chart:
 
     def dot(self, x: float, y: float, radius: float, fill: str, style: str = "", title: str = "") -> None:
         hint = f"<title>{escape(title)}</title>" if title else ""
-        self.marks.append(
-            f'<circle cx="{self.x(x):.1f}" cy="{self.y(y):.1f}" r="{radius}" fill="{fill}" class="{style}">{hint}</circle>'
-        )
+        place = f'cx="{self.x(x):.1f}" cy="{self.y(y):.1f}"'
+        self.marks.append(f'<circle {place} r="{radius}" fill="{fill}" class="{style}">{hint}</circle>')
 
     def svg(self, across: str, up: str) -> str:
         frame = [
@@ -83,7 +82,8 @@ class _Chart:
             _text(12, self.floor / 2, up[:60], turn=True),
         ]
         title = escape(f"{up} against {across}")
-        return f'<svg viewBox="0 0 {self._width} {self._height}" role="img" aria-label="{title}">{"".join(frame + self.marks)}</svg>'
+        box = f"0 0 {self._width} {self._height}"
+        return f'<svg viewBox="{box}" role="img" aria-label="{title}">{"".join(frame + self.marks)}</svg>'
 
 
 def scatter(points: Floats, labels: Labels, centers: Floats, names: Sequence[str]) -> str:
@@ -94,7 +94,8 @@ def scatter(points: Floats, labels: Labels, centers: Floats, names: Sequence[str
             np.column_stack([centers, np.arange(len(centers))]),
         )
         names = [names[0], "cluster"]
-    chart = _Chart(*np.concatenate([points, centers]).T, (960, 600))
+    xs, ys = np.concatenate([points, centers]).T
+    chart = _Chart(xs, ys, (960, 600))
     for (x, y), label in zip(points.tolist(), labels.tolist(), strict=True):
         chart.dot(x, y, 4.5 if len(points) < 500 else 2.6, colour(label), "row")
     numbered = len(centers) <= _MOST_NUMBERED

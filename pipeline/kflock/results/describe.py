@@ -72,8 +72,8 @@ def cluster_listing(result: Result, model: Model, most: int | None = None) -> Li
 def summary(result: Result, model: Model) -> list[str]:
     attributes, settings, outcome = result.attributes, model.settings.model, model.outcome
     rows, kind = attributes["input"]["rows"], "features" if model.features.idf is None else "terms"
-    ending = "converged" if outcome.converged else "stopped before converging"
-    course = f"{ending} after {outcome.n_iter} steps" if outcome.n_iter or settings.max_iter else "labelled only"
+    ending = "converged" if outcome.converged else "not yet converged"
+    course = f"{ending} at step {outcome.n_iter}" if outcome.n_iter or settings.max_iter else "labelled only"
     lines = [
         f"{rows:,} rows of {model.features.width:,} {kind} in {settings.k:,} clusters ({settings.metric})",
         f"inertia {number(outcome.inertia)}; {course}; passes over the rows: {outcome.passes}",
@@ -91,7 +91,7 @@ def summary(result: Result, model: Model) -> list[str]:
                 f"A fresh seeding would be clearly better: {drift['fresh_gain']:.0%} less inertia on a sample. "
                 "Run once with model.init: k-means||, which renumbers the clusters."
             )
-    return lines + attributes.get("advice", [])
+    return [*lines, *attributes.get("advice", [])]
 
 
 def settings_text(settings: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ from kflock.results.stored import Result
 from kflock.results.tree import ward
 
 _MOST_CLUSTERS, _LONGEST_CELL = 1000, 240
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;color:#1d2330;background:#fff;max-width:1040px;margin:2em auto;padding:0 1.2em}
 h1{font-size:1.6em;margin:0 0 .4em;overflow-wrap:anywhere}h2{font-size:1.15em;margin:1.8em 0 .3em}p{margin:.25em 0}
@@ -66,10 +67,8 @@ def _clusters(result: Result, model: Model) -> str:
         for label, row in enumerate(rows):
             names = (numbers if ids is None else ids)[:, label]
             row += [", ".join(str(name)[:60] for name in names[kind][numbers[kind, label] >= 0]) for kind in range(2)]
-    bars = [
-        f'<td><span class="bar" style="width:{size / max(sizes.max(), 1):.0%};background:{charts.colour(label)}"></span></td>'
-        for label, size in enumerate(sizes[: len(rows)])
-    ]
+    styles = [f"width:{size / max(sizes.max(), 1):.0%};background:{charts.colour(at)}" for at, size in enumerate(sizes)]
+    bars = [f'<td><span class="bar" style="{style}"></span></td>' for style in styles[: len(rows)]]
     caption += f" Only the first {_MOST_CLUSTERS:,} clusters are shown." * (len(sizes) > _MOST_CLUSTERS)
     return _section("Clusters", caption, _table(describe.Listing(heads, rows), bars))
 
@@ -130,7 +129,7 @@ def render(result: Result) -> str:
     body += _lines(describe.summary(fit, model)) + _picture(fit, model) + _clusters(fit, model) + _course(fit, model)
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f'<link rel="icon" href="data:,"><title>{title}</title><style>{_STYLE}</style></head>'
         f"<body><h1>{title}</h1>{body}</body></html>"
     )

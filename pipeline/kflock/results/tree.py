@@ -16,7 +16,7 @@ def ward(points: Floats, weights: Floats) -> Floats:
         raise InputError(f"The tree is drawn for up to {MOST_LEAVES:,} clusters; this result has {count:,}.")
     points = points - points.mean(0)
     if points.shape[1] > count:
-        points = np.linalg.qr(points.T, mode="r").T.copy()  # the same distances in fewer coordinates
+        points = points @ np.linalg.qr(points.T)[0]  # the same distances in fewer coordinates
     weights, alive = np.maximum(weights, 1e-12 * weights.max()), np.arange(count)
     merges: list[tuple[float, int, int]] = []
     chain: list[int] = []

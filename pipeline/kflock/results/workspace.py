@@ -54,20 +54,19 @@ class Workspace:
         if root_metadata(output):
             if not may_replace:
                 raise InputError(
-                    f"The output {output} exists. Choose another path, or replace it with --overwrite (output.overwrite)."
+                    f"The output {output} exists. Choose another path, or pass --overwrite (output.overwrite)."
                 )
             if root_metadata(output.parent) or root_metadata(output.parent.parent):
                 raise InputError(f"The output {output} is part of another result. Choose another path.")
         elif output.names() and not marked:
             raise InputError(
-                f"The output {output} exists and is not a kflock result, so it is never overwritten. Choose another path."
+                f"The output {output} exists and is not a kflock result, so it is never overwritten. Choose another."
             )
-        if export and (names := [name for name in export.names() if not name.startswith(_HIDDEN)]):
-            if not all(map(_PART.fullmatch, names)) or not may_replace:
-                remedy = (
-                    "Replace them with --overwrite" if all(map(_PART.fullmatch, names)) else "Choose an empty folder"
-                )
-                raise InputError(f"output.export, {export}, holds files already. {remedy}.")
+        names = [name for name in export.names() if not name.startswith(_HIDDEN)] if export else []
+        if not all(map(_PART.fullmatch, names)):
+            raise InputError(f"output.export, {export}, holds other files. Choose an empty folder.")
+        if names and not may_replace:
+            raise InputError(f"output.export, {export}, exists. Choose another folder, or pass --overwrite.")
 
     def open(self) -> None:
         for place in filter(None, (self.folder, self.export)):

@@ -10,20 +10,20 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-import kflock
-from kflock.arrays import Floats, Labels
+from kflock.arrays import Labels, Singles
 from kflock.config import Config
 from kflock.config.secrets import public
 from kflock.results.model import FORMAT_VERSION, Model
 from kflock.results.stored import CLUSTER_ARRAYS, OUTCOME_ATTRIBUTES
 from kflock.sources.source import Grid
 from kflock.storage import Place, writing_to
+from kflock.version import __version__
 
 _CHUNK_CELLS = 1 << 20
 
 
 def common_attributes(config: Config) -> dict[str, Any]:
-    versions = {"kflock": kflock.__version__, **{name: version(name) for name in ("numpy", "numba", "dask", "zarr")}}
+    versions = {"kflock": __version__, **{name: version(name) for name in ("numpy", "numba", "dask", "zarr")}}
     return {"format_version": FORMAT_VERSION, "versions": versions, "config": public(config.model_dump())}
 
 
@@ -144,7 +144,7 @@ class RowArrays:
     labels: Any
     distances: Any
 
-    def put(self, start: int, labels: Labels, distances: Floats) -> None:
+    def put(self, start: int, labels: Labels, distances: Singles) -> None:
         with writing_to(self.place):
             self.labels[start : start + len(labels)] = labels
             self.distances[start : start + len(labels)] = distances

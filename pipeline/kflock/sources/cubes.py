@@ -72,7 +72,7 @@ def _feature_dims(arrays: list[xr.DataArray], request: Request, what: object) ->
         if len(dims) > 2:
             raise InputError(
                 f"{what} has the dimensions {listing(dims)}. Say which make a row's features, as in "
-                f"input.feature_dims: [{'band' if 'band' in dims else dims[-1]}], or [] for one feature from each array."
+                f"input.feature_dims: [{'band' if 'band' in dims else dims[-1]}], or [] for one from each array."
             )
         return dims[1:] if len(arrays) == 1 else []
     if not set(asked) < set(dims) or len(set(asked)) < len(asked):
@@ -101,7 +101,7 @@ def _grid(dataset: xr.Dataset, array: xr.DataArray, dims: list[str]) -> Grid:
     )
     coords = {str(name): each.variable for name, each in array.coords.items() if set(each.dims) <= set(dims)}
     if mapping in dataset.variables:
-        coords[mapping] = dataset[mapping].variable
+        coords[str(mapping)] = dataset[mapping].variable
     crs = {name: value for name, value in (dataset.attrs | array.attrs).items() if name.lower() in ("crs", "transform")}
     crs |= {"grid_mapping": mapping} if mapping in coords else {}
     return Grid(tuple(dims), tuple(array.sizes[dim] for dim in dims), coords, crs)
@@ -113,7 +113,7 @@ def read_cube(dataset: xr.Dataset, request: Request, what: object) -> Source:
     dims = [str(dim) for dim in first.dims if dim not in features]
     if odd := [array for array in arrays if set(array.dims) - set(features) != set(dims)]:
         raise InputError(
-            f"{first.name} has the dimensions {first.dims}, but {odd[0].name} has {odd[0].dims}. Choose arrays on one grid."
+            f"{first.name} lies on {first.dims}, but {odd[0].name} on {odd[0].dims}. Choose arrays on one grid."
         )
     if not (rows := math.prod(first.sizes[dim] for dim in dims)) or not all(array.size for array in arrays):
         raise InputError(f"{what} is empty: it has no rows.")

@@ -127,8 +127,8 @@ class DelimitedFile:
         doubtful = pc.indices_nonzero(pc.match_substring_regex(firsts, "^(#|$)")).to_pylist()
         keep = [True] * len(table)
         rows = zip(*(column.to_pylist() for column in table.take(pa.array(doubtful, pa.int64())).columns), strict=True)
-        for place, cells in zip(doubtful, rows, strict=True):
-            cells = [cell.strip() for cell in cells]
+        for place, row in zip(doubtful, rows, strict=True):
+            cells = [cell.strip() for cell in row]
             if not cells[0] or cells[0].upper() == "#N/A":
                 keep[place] = any(cells)
             elif self._dialect.numbers_first:

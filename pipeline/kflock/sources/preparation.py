@@ -35,7 +35,7 @@ class Preparation:
             return source
         if source.sparse:
             raise InputError(
-                "Sparse rows and documents have no missing cells and cannot be centred. Unset input.missing and input.scale."
+                "Sparse rows and documents cannot be centred or filled. Unset input.missing and input.scale."
             )
         return replace(source, prepare=self._prepare_rows, widened=self.missing == "mean" or self.scale != "none")
 
@@ -55,7 +55,8 @@ class Preparation:
         if (wide <= -1).any():
             column = int((wide <= -1).any(0).argmax())
             raise InputError(
-                f"input.scale: log needs values above -1, but feature {column} (from 0) holds {np.nanmin(wide[:, column]):g}. Use scale: standard."
+                f"input.scale: log needs values above -1, but feature {column} (from 0) holds "
+                f"{np.nanmin(wide[:, column]):g}. Use scale: standard."
             )
         return np.log1p(wide, out=wide)
 
@@ -92,7 +93,8 @@ class Preparation:
             if not moments.weight.all():
                 column = int(moments.weight.argmin())
                 raise InputError(
-                    f"Feature {features[column] if features else column!r} has no value to take a mean of. Add it to input.exclude."
+                    f"Feature {features[column] if features else column!r} has no value to take a mean of. "
+                    "Add it to input.exclude."
                 )
             learnt = replace(self, fill=moments.mean)
         if self.scale != "none" and self.shift is None:

@@ -121,8 +121,8 @@ def assign_roles(table: Table, request: Request) -> Roles:
             )
         why |= {place: "not the list column" for place in features if place != lists[0]}
         features = lists
-    for place in features + [weight] * (weight is not None):
-        if place is not None and columns[place].kind not in (NUMBERS, BLANK, LISTS, TEXT):
+    for place in features + ([] if weight is None else [weight]):
+        if columns[place].kind not in (NUMBERS, BLANK, LISTS, TEXT):
             raise InputError(f"Column {table.names[place]!r} of {table} holds {columns[place].kind}, not numbers.")
     left_out = {table.names[place]: reason for place, reason in sorted(why.items()) if place not in features}
     roles = Roles(features, named_id, weight, text, bool(lists), left_out=left_out)

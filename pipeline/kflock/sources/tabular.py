@@ -142,7 +142,8 @@ def _not_numbers(name: str, bad: list[tuple[int, str]], start: int, file: object
     shown = ", ".join(f"{cell[:40]!r} in data row {start + row + 1}" for row, cell in bad)
     remedy = "set input.decimal, " * any(cells.ANY_NUMBER.fullmatch(cell.strip()) for _, cell in bad[:1])
     return InputError(
-        f"Column {name!r} of {file} has text among its numbers: {shown}. Mend those cells, {remedy}or add it to input.exclude."
+        f"Column {name!r} of {file} has text among its numbers: {shown}. "
+        f"Mend those cells, {remedy}or add it to input.exclude."
     )
 
 

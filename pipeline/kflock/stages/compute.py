@@ -74,7 +74,7 @@ def open_dataset(
     placed: bool = False,
     shared: Sequence[Place] = (),
 ) -> Dataset:
-    """With `placed`, the rows are a user's Dask array, which may be on the cluster already. Workers must see `shared`."""
+    """With `placed`, the rows are a user's Dask array, perhaps on the cluster. Workers must see `shared`."""
     backend = None
     if client is not None:
         from kflock.engine.cluster import Cluster

@@ -92,7 +92,7 @@ def stamp_of_start(config: Config, earlier: Model | None) -> str | None:
     if earlier:
         return hashlib.sha256(earlier.outcome.centers.tobytes()).hexdigest()
     files = None if config.model.init in (*SEEDINGS, PREVIOUS) else locate(_table_settings(config))
-    return files and files.stamp
+    return files.stamp if files else None
 
 
 def _table_settings(config: Config) -> InputSettings:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
-import kflock
 from kflock.algorithms.journal import Journal
 from kflock.config import Config, ModelSettings
 from kflock.config.dates import dated
@@ -28,6 +27,7 @@ from kflock.sources.source import Request
 from kflock.stages.compute import connect, open_dataset, plan_for
 from kflock.stages.load import Loaded, load
 from kflock.storage import Place, writing_to
+from kflock.version import __version__
 
 _ONE_PASS = ModelSettings(k=1, init="given", max_iter=0)
 
@@ -87,7 +87,8 @@ class Job(ABC):
             plan, size = plan_for(rows, model, self.config.compute), rows.shape[0] * rows.row_bytes
             yield f"shape   {rows.shape[0]:,} rows x {rows.shape[1]:,} features, {format_bytes(size)}"
             yield f"blocks  {rows.block_count:,} of {rows.block_rows:,} rows, on {plan.threads} threads"
-            yield f"memory  at most {format_bytes(plan.memory)} a process: {format_bytes(plan.working)} to work in, {format_bytes(plan.cache)} to hold blocks"
+            memory, working, cache = map(format_bytes, (plan.memory, plan.working, plan.cache))
+            yield f"memory  at most {memory} a process: {working} to work in, {cache} to hold blocks"
             yield "rows    " + (
                 "fit in one process's memory" if 1.5 * size < plan.cache else "stream where they do not fit"
             )
@@ -95,7 +96,7 @@ class Job(ABC):
     def begin(self, inputs: list[Files | None], starts: object = None) -> Journal:
         """Claims the output. `starts` tells apart the centres that the job may be given."""
         settings = public(self.template.model_dump(include={"input", "model", "sweep"}))
-        facts = [kflock.__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
+        facts = [__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
         self._digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
         places = [place for files in inputs if files for place in files.places]
         if not self._dry and not self.workspace.opened:

@@ -94,7 +94,8 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
     source = open_source(files, request)
     if earlier and source.rows.shape[1] != earlier.features.width:
         raise InputError(
-            f"The input has {source.rows.shape[1]} features, but the model has {earlier.features.width}. Give rows like those it was fitted on."
+            f"The input has {source.rows.shape[1]} features, but the model has {earlier.features.width}. "
+            "Give rows like those it was fitted on."
         )
     if files and not files.root.local and files.format == "npy":
         source = replace(source, rows=replace(source.rows, remote=True))

@@ -1,0 +1,133 @@
+import dask.array as da
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import assert_nearest, blobs, costs, lloyd_step, normalised
+from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+
+from kflock import KMeans
+from kflock.algorithms import scores
+from kflock.metrics import METRICS
+from kflock.results import tree
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+seeds, metrics = st.integers(0, 10**6), st.sampled_from(list(METRICS))
+SETTINGS = [{}, {"refine": False}, {"init": "k-means++"}, {"init": "random"}, {"algorithm": "minibatch"}, {"sample": 2000}, {"n_init": 3}, {"medoids": True}]
+
+
+@given(seeds, metrics, st.booleans(), st.booleans())
+def test_every_step_is_textbook_lloyd(seed, metric, weighted, sparse):
+    rows = blobs(400, 5, 4, seed, spread=1.5)
+    weights = np.random.default_rng(seed).uniform(0.1, 3, 400) if weighted else None
+    centers, inertia = normalised(rows[:6], metric), np.inf
+    for steps in range(1, 5):
+        centers = lloyd_step(rows, centers, metric, weights)
+        model = KMeans(6, init=rows[:6], max_iter=steps, tol=0, metric=metric)
+        model.fit(scipy.sparse.csr_matrix(rows) if sparse else rows, sample_weight=weights)
+        np.testing.assert_allclose(model.cluster_centers_, centers, atol=1e-12)
+        assert model.inertia_ <= inertia * (1 + 1e-14)
+        inertia = model.inertia_
+
+
+@given(seeds, metrics)
+def test_integer_weights_equal_repeated_rows(seed, metric):
+    rows, counts = blobs(200, 4, 5, seed, spread=2), np.random.default_rng(seed).integers(1, 4, 200)
+    weighted = KMeans(5, init=rows[:5], metric=metric, tol=0).fit(rows, sample_weight=counts)
+    repeated = KMeans(5, init=rows[:5], metric=metric, tol=0).fit(rows.repeat(counts, axis=0))
+    np.testing.assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=1e-12)
+    assert weighted.inertia_ == pytest.approx(repeated.inertia_, rel=1e-12)
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix], ids=["dense", "sparse"])
+def test_every_way_to_fit_ends_with_exact_labels(settings, metric, layout, rng):
+    rows, weights = blobs(9000, 6, 5), rng.uniform(0, 2, 9000)
+    model = KMeans(5, metric=metric, random_state=1, **settings).fit(layout(rows), sample_weight=weights)
+    table = costs(rows, model.cluster_centers_, metric)
+    assert_nearest(model.labels_, table)
+    assert model.inertia_ == pytest.approx(weights @ table.min(1), rel=1e-9)
+    assert (np.diff(np.bincount(model.labels_, weights)) <= 0).all()
+    if "init" not in settings and settings.get("refine", True):
+        assert model.inertia_ < 1.4 * KMeans(5, metric=metric, random_state=2).fit(rows, sample_weight=weights).inertia_
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_chunks_threads_and_memory_change_no_bit(settings):
+    rows = blobs(100_000, 3, 6, spread=2).astype("f4")
+    whole = KMeans(6, random_state=3, n_jobs=1, **settings).fit(rows)
+    chunked = KMeans(6, random_state=3, n_jobs=2, **settings).fit(da.from_array(rows.astype("f8"), (7001, 2)))
+    np.testing.assert_array_equal(whole.cluster_centers_, chunked.cluster_centers_)
+    np.testing.assert_array_equal(whole.labels_, chunked.labels_.compute())
+    assert whole.inertia_ == chunked.inertia_
+
+
+@given(st.permutations(range(11)))
+def test_blocks_merge_in_one_order_however_they_arrive(order):
+    from kflock.engine.passes import MergeTree
+
+    merged = MergeTree(lambda left, right: f"({left} {right})", 11)
+    for place in order:
+        merged.add(0, place, place)
+    assert merged.result() == "((((0 1) (2 3)) ((4 5) (6 7))) ((8 9) 10))"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_far_rows_get_a_centre_in_a_few_passes(seed):
+    rows = blobs(300_000, 4, 5, seed).astype("f4")
+    rows[seed * 99_990 :][:10] += 2000
+    model = KMeans(6, random_state=seed).fit(rows)
+    assert np.bincount(model.labels_).min() == 10
+    assert model.n_passes_ <= 10
+
+
+@pytest.mark.parametrize("algorithm", ["lloyd", "minibatch"])
+def test_rows_sorted_by_cluster_do_no_harm(algorithm):
+    rows = blobs(200_000, 4, 12, spread=3).astype("f4")
+    shuffled = KMeans(12, algorithm=algorithm, random_state=0).fit(rows)
+    ordered = KMeans(12, algorithm=algorithm, random_state=0).fit(rows[shuffled.labels_.argsort()])
+    assert ordered.inertia_ < 1.005 * shuffled.inertia_
+
+
+def test_an_empty_cluster_restarts_at_the_costliest_row():
+    model = KMeans(3, init=[[0], [10], [1000]], max_iter=1, tol=0).fit([[0], [1], [10], [11], [30]])
+    assert model.cluster_centers_.ravel().tolist() == [0.5, 17, 30]
+
+
+def test_partial_fit_keeps_each_centre_the_mean_of_its_rows():
+    model = KMeans(2, init=[[0], [10]]).partial_fit([[0], [2], [10]]).partial_fit([[4], [12]])
+    np.testing.assert_allclose(model.cluster_centers_.ravel(), [2, 11])
+
+
+@given(seeds)
+def test_medoids_are_rows(seed):
+    rows = blobs(300, 3, 4, seed, spread=1)
+    model = KMeans(6, medoids=True, random_state=seed).fit(rows)
+    np.testing.assert_array_equal(model.cluster_centers_, rows[model.medoid_indices_])
+
+
+@given(seeds, st.sampled_from([2, 60]))
+def test_the_tree_is_wards(seed, width):
+    rows = blobs(30, width, 4, seed)
+    ours, scipys = tree.ward(rows, np.ones(30)), linkage(rows, "ward")
+    np.testing.assert_allclose(ours, scipys, rtol=1e-9)
+    assert adjusted_rand_score(tree.cut(ours, 5), fcluster(scipys, 5, "maxclust")) == 1
+    counts = np.arange(30) % 3 + 1
+    np.testing.assert_allclose(tree.ward(rows, counts * 1.0)[:, 2], linkage(rows.repeat(counts, 0), "ward")[-29:, 2], rtol=1e-9)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize(("metric", "name"), [("euclidean", "euclidean"), ("cosine", "cosine"), ("pearson", "correlation")])
+def test_scores_equal_scikit_learns(layout, metric, name, rng):
+    rows, (one, other) = blobs(120, 4, 3), rng.integers(4, size=(2, 120)).astype(np.int32)
+    ours = scores.silhouette(scores.pair_distances(layout(rows), METRICS[metric]), one)
+    assert ours == pytest.approx(silhouette_score(rows, one, metric=name), abs=1e-6)
+    assert scores.agreement(one, other) == pytest.approx(adjusted_rand_score(one, other))
+
+
+@pytest.mark.parametrize(("name", "k", "lowest"), [("s2", 15, 1.327919e13), ("a3", 50, 2.893742e10), ("unbalance", 8, 2.144921e11)])
+def test_the_default_fit_finds_the_best_known_clusters(name, k, lowest, public_data):
+    assert KMeans(k, random_state=0).fit(np.loadtxt(public_data / "sipu" / f"{name}.data.gz")).inertia_ < 1.001 * lowest
