@@ -8,7 +8,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=int(os.environ.get("EXAMPLES", 40)), database=None,
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", 40)),
+    database=None,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")

@@ -15,7 +15,16 @@ from kflock.results import tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 seeds, metrics = st.integers(0, 10**6), st.sampled_from(list(METRICS))
-SETTINGS = [{}, {"refine": False}, {"init": "k-means++"}, {"init": "random"}, {"algorithm": "minibatch"}, {"sample": 2000}, {"n_init": 3}, {"medoids": True}]
+SETTINGS = [
+    {},
+    {"refine": False},
+    {"init": "k-means++"},
+    {"init": "random"},
+    {"algorithm": "minibatch"},
+    {"sample": 2000},
+    {"n_init": 3},
+    {"medoids": True},
+]
 
 
 @given(seeds, metrics, st.booleans(), st.booleans())
@@ -116,11 +125,15 @@ def test_the_tree_is_wards(seed, width):
     np.testing.assert_allclose(ours, scipys, rtol=1e-9)
     assert adjusted_rand_score(tree.cut(ours, 5), fcluster(scipys, 5, "maxclust")) == 1
     counts = np.arange(30) % 3 + 1
-    np.testing.assert_allclose(tree.ward(rows, counts * 1.0)[:, 2], linkage(rows.repeat(counts, 0), "ward")[-29:, 2], rtol=1e-9)
+    np.testing.assert_allclose(
+        tree.ward(rows, counts * 1.0)[:, 2], linkage(rows.repeat(counts, 0), "ward")[-29:, 2], rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix])
-@pytest.mark.parametrize(("metric", "name"), [("euclidean", "euclidean"), ("cosine", "cosine"), ("pearson", "correlation")])
+@pytest.mark.parametrize(
+    ("metric", "name"), [("euclidean", "euclidean"), ("cosine", "cosine"), ("pearson", "correlation")]
+)
 def test_scores_equal_scikit_learns(layout, metric, name, rng):
     rows, (one, other) = blobs(120, 4, 3), rng.integers(4, size=(2, 120)).astype(np.int32)
     ours = scores.silhouette(scores.pair_distances(layout(rows), METRICS[metric]), one)
@@ -128,6 +141,8 @@ def test_scores_equal_scikit_learns(layout, metric, name, rng):
     assert scores.agreement(one, other) == pytest.approx(adjusted_rand_score(one, other))
 
 
-@pytest.mark.parametrize(("name", "k", "lowest"), [("s2", 15, 1.327919e13), ("a3", 50, 2.893742e10), ("unbalance", 8, 2.144921e11)])
+@pytest.mark.parametrize(
+    ("name", "k", "lowest"), [("s2", 15, 1.327919e13), ("a3", 50, 2.893742e10), ("unbalance", 8, 2.144921e11)]
+)
 def test_the_default_fit_finds_the_best_known_clusters(name, k, lowest, public_data):
     assert KMeans(k, random_state=0).fit(np.loadtxt(public_data / "sipu" / f"{name}.data.gz")).inertia_ < 1.001 * lowest

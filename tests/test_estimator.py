@@ -35,7 +35,9 @@ def assert_same_fit(model, other):
 
 @parametrize_with_checks(
     [KMeans(3)],
-    expected_failed_checks=lambda _: {f"check_sample_weight_equivalence_on_{kind}_data": _SEEDED_BY_ROW for kind in ("dense", "sparse")},
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": _SEEDED_BY_ROW for kind in ("dense", "sparse")
+    },
 )
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(estimator, check):
@@ -70,7 +72,9 @@ def test_empty_and_small_chunks(chunks):
 
 def test_zarr_arrays_and_lazy_sparse_rows():
     assert_same_fit(fit(zarr.array(ROWS, chunks=(50, 2))), fit(ROWS))
-    assert_same_fit(fit(da.from_array(ROWS, (77, 5)).map_blocks(scipy.sparse.csr_matrix)), fit(scipy.sparse.csr_matrix(ROWS)))
+    assert_same_fit(
+        fit(da.from_array(ROWS, (77, 5)).map_blocks(scipy.sparse.csr_matrix)), fit(scipy.sparse.csr_matrix(ROWS))
+    )
 
 
 def test_a_large_offset_in_float32():
@@ -172,7 +176,14 @@ def test_row_numbers_beyond_32_bits():
 
 @pytest.mark.parametrize(
     ("settings", "words"),
-    [({"k": 601}, "only 600 rows"), ({"k": 0}, "n_clusters"), ({"metric": "l1"}, "cosine"), ({"init": "best"}, "init must"), ({"memory": "1MB"}, "needs"), ({"init": [[1, 2]]}, "shape")],
+    [
+        ({"k": 601}, "only 600 rows"),
+        ({"k": 0}, "n_clusters"),
+        ({"metric": "l1"}, "cosine"),
+        ({"init": "best"}, "init must"),
+        ({"memory": "1MB"}, "needs"),
+        ({"init": [[1, 2]]}, "shape"),
+    ],
 )
 def test_bad_settings(settings, words):
     with pytest.raises(ValueError, match=words):

@@ -25,7 +25,9 @@ def cases(draw):
         rows, centers = rows.round(), centers.round()
     elif trap == "near ties":
         pairs = centers[rng.integers(k, size=(2, count))]
-        rows = pairs.mean(0) + (pairs[0] - pairs[1]) * rng.choice([-1, 1], (count, 1)) * 10 ** rng.uniform(-11, -2, (count, 1))
+        rows = pairs.mean(0) + (pairs[0] - pairs[1]) * rng.choice([-1, 1], (count, 1)) * 10 ** rng.uniform(
+            -11, -2, (count, 1)
+        )
     elif trap == "outliers":
         rows[::7] *= 1e15
         centers[::3] *= 10 ** rng.uniform(0, 15)
@@ -62,7 +64,9 @@ def test_every_search_agrees_with_float64(packing, case):
 
     limits = np.sort(table)[:, len(points) // 2] * (1 + 1e-15)
     pairs = rows.closer(centers, limits)
-    assert sorted(zip(pairs.rows, pairs.labels, strict=True)) == sorted(zip(*np.nonzero(table < limits[:, None]), strict=True))
+    assert sorted(zip(pairs.rows, pairs.labels, strict=True)) == sorted(
+        zip(*np.nonzero(table < limits[:, None]), strict=True)
+    )
 
     if len(points) > 1:
         table[np.arange(len(values)), nearest.labels] = np.inf
@@ -89,8 +93,12 @@ def test_carried_bounds_never_change_a_label(packing, case):
 @given(cases(), st.sampled_from(list(METRICS)))
 def test_sparse_rows_agree_with_float64(case, metric):
     values, points, rng = case
-    values = np.column_stack([values * (rng.random(values.shape) < 0.3), np.tile([1, 0], (len(values), 1)) * abs(values).max() + [1e-30, 0]])
-    points = normalised(np.column_stack([points, rng.standard_normal((len(points), 2)) * abs(points).max() + [1e-30, 0]]), metric)
+    values = np.column_stack(
+        [values * (rng.random(values.shape) < 0.3), np.tile([1, 0], (len(values), 1)) * abs(values).max() + [1e-30, 0]]
+    )
+    points = normalised(
+        np.column_stack([points, rng.standard_normal((len(points), 2)) * abs(points).max() + [1e-30, 0]]), metric
+    )
     rows, centers = make_rows(scipy.sparse.csr_matrix(values), METRICS[metric]), Centers(points)
     table = costs(values, points, metric) / METRICS[metric].cost_factor
     np.testing.assert_allclose(rows.all_costs(centers), table, rtol=1e-11, atol=1e-15 * (metric != "euclidean"))

@@ -107,7 +107,9 @@ def _write_delimited(file: Any, tables: Iterable[Any], delimiter: str) -> None:
             cells.is_text(each.type) and pc.any(pc.match_substring_regex(each, special)).as_py()
             for each in table.columns
         )
-        options = pyarrow.csv.WriteOptions(False, delimiter=delimiter, quoting_style="needed" if quoted else "none")
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
+        )
         pyarrow.csv.write_csv(table, file, options)
 
 

@@ -27,7 +27,7 @@ def open_zarr_group(place: Place) -> xr.Dataset:
 
 def open_netcdf(place: Place) -> xr.Dataset:
     file = place.path if place.local else place.fs.open(place.path, "rb")
-    if place.fs.cat_file(place.path, 0, 3) == b"CDF":
+    if place.fs.cat_file(place.path, start=0, end=3) == b"CDF":
         return xr.open_dataset(file, engine="scipy", **_RAW)
     try:
         import h5netcdf  # noqa: F401

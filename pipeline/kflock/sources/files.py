@@ -37,7 +37,7 @@ def _format_by_name(name: str) -> str | None:
 def _format_of(place: Place) -> str:
     if place.name.lower().endswith(_UNREAD):
         raise InputError(f"kflock does not read {place.name}. Save it as CSV, Parquet, .npy or Zarr.")
-    return _format_by_name(place.name) or _MAGIC.get(place.fs.cat_file(place.path, 0, 4), "text")
+    return _format_by_name(place.name) or _MAGIC.get(place.fs.cat_file(place.path, start=0, end=4), "text")
 
 
 def _stamp(infos: dict[str, dict[str, Any]]) -> str:

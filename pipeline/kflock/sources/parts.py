@@ -46,7 +46,9 @@ class NpyFile:
             start = self.offset + rows.start * cells * size
             if self.place.local:
                 return np.asarray(np.memmap(path, self.dtype, "r", start, shape))
-            return np.frombuffer(fs.cat_file(path, start, start + count * cells * size), self.dtype).reshape(shape)
+            return np.frombuffer(fs.cat_file(path, start=start, end=start + count * cells * size), self.dtype).reshape(
+                shape
+            )
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,9 @@ ROWS_TO_JUDGE = 100  # for each centre
 
 def options_for(url: str, config: Config) -> dict[str, Any]:
     """Those of the output or the input, whichever is on the same kind of storage."""
-    protocol = url.partition("://")[0]
-    return next(
-        (each.storage_options for each in (config.output, config.input) if each.path.startswith(f"{protocol}://")), {}
-    )
+    protocol, sides = url.partition("://")[0], (config.output, config.input)
+    alike = [side.storage_options for side in sides if side.path.startswith(f"{protocol}://")]
+    return alike[0] if alike else config.output.storage_options or config.input.storage_options
 
 
 def _candidates(template: Place, when: datetime) -> list[Place]:
