@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from reference import assert_nearest, costs, normalised
 
 from kflock.kernels import Centers, Outlook, Screens, make_rows, processor
-from kflock.kernels.screen import Screen
+from kflock.kernels.screen import Choice, Screen
 from kflock.metrics import EUCLIDEAN, METRICS
 
 PACKINGS = [processor.FLOATS, *[processor.HALVES, processor.BYTES] * processor.HAS_INTEGERS]
@@ -45,10 +45,9 @@ def cases(draw):
 def screened(rows, centers, packing):
     """Rows that use this screen, however badly it does."""
     screens = Screens(Outlook(len(rows), len(centers), scans=20))
-    screens.choose(rows.astype(np.float64), centers)
-    screen = Screen(screens.chain[-1].recipe._replace(packing=packing), rows.shape[1], screens.outlook)
-    screen.bounds_pay = lambda k: True
-    screens.chain = [screen]
+    screens.prepare(np.concatenate([rows[:20], centers[:5]]))
+    screen = Screen(screens.all[0].recipe._replace(packing=packing), rows.shape[1])
+    screens.choose, screens.bounds_pay = lambda *_: Choice(screen, len(rows) % 2 == 0, np.inf), True
     return make_rows(rows, EUCLIDEAN, screens)
 
 
@@ -85,7 +84,8 @@ def test_carried_bounds_never_change_a_label(packing, case):
         pull = rng.choice([0, 0, 1e-7, 0.01, -0.05, 0.3], (len(points), 1)) * 0.5**step
         moved = centers.values + pull * (values[rng.integers(len(values), size=len(points))] - centers.values)
         if step == 5:
-            centers = centers.renumbered(order := rng.permutation(len(points)), moved[order])
+            order = rng.permutation(len(points))[: len(points) * 3 // 4 + 1]  # some go, and others come
+            centers = centers.renumbered(order, np.concatenate([moved[order], points[len(order) :]]))
         else:
             centers = Centers(moved, centers.token, np.linalg.norm(moved - centers.values, axis=1))
 

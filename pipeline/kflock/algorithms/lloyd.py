@@ -10,7 +10,7 @@ from kflock.algorithms.empty import Costliest, costliest_rows
 from kflock.algorithms.journal import FORGETFUL, Journal, State
 from kflock.algorithms.sampling import require_weight
 from kflock.algorithms.tracking import assignment
-from kflock.arrays import Floats
+from kflock.arrays import Floats, Indices
 from kflock.engine import Block, Pass, Steps
 from kflock.kernels import Centers, Tally
 from kflock.kernels.tally import COST, ENERGY, ENERGY_MOVED, FACTS, MOVES, ROWS, WEIGHT, WEIGHT_MOVED
@@ -88,6 +88,13 @@ class Lloyd:
                 if len(found.seen) < len(fit.centers):
                     return (yield from self._end_on_distinct_rows(self._previous))
                 self._restart(self._previous, empty, found)
+
+    def branch(self, kept: Indices, added: Floats) -> "Lloyd":
+        """A new run from some of these centres and some more. It takes over the bounds, so few centres are scored."""
+        centers = self.fit.centers
+        run = Lloyd(values := np.concatenate([centers.values[kept], added]), self._metric)
+        run.fit.centers, run.fit.track = centers.renumbered(kept, values), self.fit.track
+        return run
 
     def means(self) -> Centers:
         """Where the next step would move the centres."""

@@ -1,38 +1,25 @@
 """Escaping local minima by breathing (after Fritzke 2020): split the costliest clusters, then drop the least useful."""
 
 import functools
-import json
-import os
+import math
 
 import numpy as np
 
 from kflock.algorithms.lloyd import Fit, Lloyd
 from kflock.algorithms.sampling import Key, as_points, stream
 from kflock.algorithms.tracking import assignment
-from kflock.arrays import Floats
+from kflock.arrays import Floats, Indices
 from kflock.engine import Block, Dataset, Pass, Steps
 from kflock.kernels import Centers, make_rows
-from kflock.kernels.tally import COST
-from kflock.metrics import EUCLIDEAN
+from kflock.kernels.tally import COST, keep_lowest
+from kflock.metrics import EUCLIDEAN, Metric
 from kflock.progress import Reporter
 
-P = dict(
-    tol_in=3e-3,
-    tol_out=1e-3,
-    it_in=4,
-    it_out=10,
-    m0=5,
-    frac=10,
-    decay=0.6,
-    gain=1e-4,
-    work=3e11,
-    nudge=0.01,
-    back=1,
-    noise=0.0,
-    tol_end=1e-4,
-    fails=0,
-)
-P.update(json.loads(os.environ.get("KP", "{}")))
+_WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 60, 2000  # the work is in rows x centres x features
+_GROWING, _SETTLING = (4, 3e-3), (30, 1e-4)  # Lloyd's max_iter and tol
+_GAIN, _PATIENCE = 1e-4, 12  # the search ends after so many breaths in a row that gain less
+_SHALLOWER, _LESS_PROMISING = 0.6, 0.7  # after such a breath: the next one's depth, and the clusters just tried
+_CLEAR_MARGIN = 2
 
 
 def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
@@ -54,36 +41,64 @@ def _least_useful(centers: Centers, losses: Floats, count: int) -> list[int]:
     return removed
 
 
-def _split(fit: Fit, count: int, rng: np.random.Generator, data: Dataset) -> Floats:
-    costs = fit.facts[:, COST] * np.exp(P["noise"] * rng.standard_normal(len(fit.centers)))
-    costliest = np.argsort(-costs, kind="stable")[:count]
-    values = fit.centers.values
-    spread = np.sqrt(fit.facts[costliest, COST].clip(0) / fit.weights[costliest].clip(1e-300) / values.shape[1])
-    twins = values[costliest] + P["nudge"] * spread[:, None] * rng.standard_normal((count, values.shape[1]))
-    return np.concatenate([values, as_points(twins, data.metric)])
+def _draw_members(track: bytes, centers: Centers, chosen: Indices, key: Key, block: Block) -> tuple[Floats, Floats]:
+    """For each chosen cluster, a random key and a row drawn by its cost. Among blocks, the lowest key wins."""
+    labels = assignment(block, track, centers).labels
+    costs = block.weigh(block.rows.costs(centers, labels))
+    with np.errstate(divide="ignore", over="ignore"):
+        keys = stream(*key, block.index).standard_exponential(len(labels)) / costs
+    lowest, rows = np.full((len(centers), 1), np.inf), np.zeros((len(centers), 1), np.intp)
+    keep_lowest(labels, keys, 1.0, 0, lowest, rows)
+    return lowest[chosen], block.rows.points(rows[chosen, 0]) if len(labels) else centers.values[chosen]
+
+
+def _lower_keys(left: tuple[Floats, Floats], right: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return np.minimum(left[0], right[0]), np.where(right[0] < left[0], right[1], left[1])
+
+
+def _twins(fit: Fit, chosen: Indices, key: Key, metric: Metric) -> Steps[Floats]:
+    """New centres beside the chosen ones, towards a costly member: that tends to lie along the cluster's spread."""
+    draw = functools.partial(_draw_members, fit.track, fit.centers, chosen, key)
+    _, members = yield Pass(draw, _lower_keys, (fit.track,))
+    own = fit.centers.values[chosen]
+    return as_points(own + (members - own) / (2 * math.sqrt(own.shape[1])), metric)  # near, or it would win one row
 
 
 def refine(data: Dataset, centers: Floats, rows: int, key: Key, reporter: Reporter) -> Steps[Fit]:
-    k, metric, rng = len(centers), data.metric, stream(*key)
-    budget = int(min(max(P["work"] / (len(data) * k * (data.source.row_cells + 32)), 12), 2000))
-    best = fit = yield from Lloyd(centers, metric).run(P["it_out"], P["tol_out"])
-    depth, spent = float(min(max(P["m0"], k // P["frac"]), k // 2 + 1, len(data) - k)), fit.updates
-    if k == 1 or best.distinct or not best.inertia:
-        return best
-    while depth >= 1 and spent < budget:
-        count = int(depth)
-        grown = yield from Lloyd(_split(fit, count, rng, data), metric).run(P["it_in"], P["tol_in"])
+    """`data` stands for so many `rows`. The more those are, the longer the search is worth."""
+    k, metric = len(centers), data.metric
+    budget = int(np.clip(_WORK / (len(data) * k * (data.source.row_cells + 32)), _FEWEST_PASSES, _MOST_PASSES))
+    settling = min(_SETTLING[0], budget // 12), _SETTLING[1]
+    best = Lloyd(centers, metric)
+    spent = (yield from best.run(*settling)).updates
+    if k == 1 or best.fit.distinct or not best.fit.inertia:
+        return best.fit
+    depth, promise, failures = float(min(max(5, k // 5), k // 2 + 1)), np.ones(k), 0
+    while failures < _PATIENCE + 2 * math.log2(rows / len(data)) and spent < budget:
+        split = np.argsort(-best.fit.facts[:, COST] * promise, kind="stable")[: int(depth)]
+        larger = best.branch(np.arange(k), (yield from _twins(best.fit, split, (*key, spent), metric)))
+        grown = yield from larger.run(*_GROWING)
         if grown.distinct:
             break
         losses = yield Pass(functools.partial(_loss_if_removed, grown.track, grown.centers), tracks=(grown.track,))
-        kept = np.delete(grown.centers.values, _least_useful(grown.centers, losses, count), axis=0)
-        fit = yield from Lloyd(kept, metric).run(P["it_out"], P["tol_out"])
-        spent += grown.updates + fit.updates + 4
-        if not fit.inertia < best.inertia * (1 - P["gain"]):
-            depth = min(depth * P["decay"], depth - 1) if P["decay"] < 1 else depth - 1
-        if fit.inertia < best.inertia:
-            best = fit
-        elif P["back"]:
-            fit = best
-        reporter.step(min(spent, budget), budget, best.inertia * metric.cost_factor)
-    return best
+        removed, spent, failures = (
+            _least_useful(grown.centers, losses, len(split)),
+            spent + grown.updates + 4,
+            failures + 1,
+        )
+        promise[split] *= _LESS_PROMISING
+        if all((parent in removed) != (k + twin in removed) for twin, parent in enumerate(split.tolist())):
+            if np.delete(losses[:k], split).min(initial=np.inf) > _CLEAR_MARGIN * losses[removed].max():
+                break  # each split is undone, and no other centre comes near to being spare
+            continue
+        kept = np.delete(np.arange(len(losses)), removed)
+        trial = larger.branch(kept, centers[:0])
+        spent += (yield from trial.run(*settling)).updates
+        if trial.fit.inertia < best.fit.inertia * (1 - _GAIN):
+            promise[split], failures = 1, 0
+        else:
+            depth = max(depth * _SHALLOWER, 2)
+        if trial.fit.inertia < best.fit.inertia:
+            best, promise = trial, np.append(promise, np.ones(len(split)))[kept] ** _LESS_PROMISING
+        reporter.step(min(spent, budget), budget, best.fit.inertia * metric.cost_factor)
+    return best.fit

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kflock.algorithms.lloyd import Lloyd
 from kflock.algorithms.sampling import Key, as_points, draw, draw_by_weight, require_weight, stream
 from kflock.arrays import Floats, Labels, Matrix, stack
 from kflock.engine import Block, Dataset, Input, Pass, Steps
@@ -25,7 +24,7 @@ def greedy_centers(source: Input, k: int, metric: Metric, key: Key) -> Floats:
     Candidates for many centres are drawn at once, so that one screened search finds the rows that each would win.
     """
     rng, count, trials = stream(*key), source.shape[0], 2 + int(math.log(k))
-    most = min(max(k // 8, 1), 64)  # centres chosen from one pool
+    most = min(max(k // 8, 8), 64)  # centres chosen from one pool
     rows = make_rows(source.values, metric, Screens(Outlook(count, most * trials, scans=1 + k // most)))
     weights, chosen, done = source.weights, np.empty(k, np.intp), 1
 
@@ -131,8 +130,5 @@ def parallel(data: Dataset, k: int, total: float, key: Key, rounds: int) -> Step
         drawn = (*drawn, _Round(sample.values, metric))
     weights = yield Pass(functools.partial(_candidate_weights, track, drawn), tracks=(track,))
     candidates = Input(stack([each.values for each in drawn]), weights)
-    centers = greedy_centers(candidates, k, metric, (*key, rounds + 1))
-    if len(centers) < k:
-        return centers
-    with data.local(candidates, scans=5) as few:
-        return few.run(Lloyd(centers, metric).run(max_iter=5, tol=1e-3)).centers.values
+    # No Lloyd steps on the candidates: in many dimensions the few that merged would then attract every row.
+    return greedy_centers(candidates, k, metric, (*key, rounds + 1))

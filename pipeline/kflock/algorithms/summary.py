@@ -14,8 +14,9 @@ _ROUGH_CENTERS, _ROUGH_ROWS = 32, 4096
 
 def summary_rows(source: Input, k: int) -> int:
     """About how many rows a summary has; 0 if the data is small enough to be its own."""
-    rows = max(min(max(600 * k, 40_000), (1 << 24) // source.row_cells), 20 * k)
-    return rows if source.shape[0] > 2 * rows else 0
+    wanted = max(max(600, source.shape[1] // 8) * k, min(max(source.shape[0] // 50, 40_000), 100_000))
+    rows = max(min(wanted, (1 << 24) // source.row_cells), 20 * k)
+    return rows if source.shape[0] > 3 * rows else 0
 
 
 def _importance(rough: Centers, mean_cost: float, block: Block) -> Floats:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from kflock.arrays import Matrix
 from kflock.engine.blocks import Block, Input, admit
@@ -17,7 +17,7 @@ from kflock.kernels import Outlook, Screens
 from kflock.metrics import Metric
 from kflock.storage import reading
 
-_NOTE_BYTES = 16  # for each row: a label and two bounds, or a cost and an owner
+_NOTE_BYTES = 16  # for each row at least: its labels and bound, or a cost and an owner
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,9 @@ class Job:
 class Ledger:
     """Bytes held for a job in this process, however many shares it has here."""
 
-    _by_job: "ClassVar[weakref.WeakValueDictionary[bytes, Ledger]]" = weakref.WeakValueDictionary()
-
     def __init__(self) -> None:
         self._held: dict[Hashable, int] = {}
         self._total, self._lock = 0, threading.Lock()
-
-    @classmethod
-    def of(cls, job: Job) -> "Ledger":
-        return cls._by_job.setdefault(job.token, cls())
 
     def hold(self, item: Hashable, size: int, limit: int) -> bool:
         """Whether the item may stay at this size. If not, it is struck off."""
@@ -55,12 +49,15 @@ class Ledger:
             return True
 
 
+_ledgers: weakref.WeakValueDictionary[bytes, Ledger] = weakref.WeakValueDictionary()
+
+
 class Share:
     """`source` holds the rows from block `first` on, and the share is the blocks `indices` of them."""
 
     def __init__(self, job: Job, plan: Plan, source: Input, indices: range, first: int = 0) -> None:
         self._job, self._plan, self._source, self._indices, self._first = job, plan, source, indices, first
-        self._screens, self._ledger = Screens(job.outlook), Ledger.of(job)
+        self._screens, self._ledger = Screens(job.outlook), _ledgers.setdefault(job.token, Ledger())
         self._blocks: dict[int, Block] = {}
         self._notes: dict[int, dict[bytes, Any]] = {}
         self._checked: set[int] = set()

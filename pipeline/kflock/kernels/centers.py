@@ -24,7 +24,7 @@ class Centers:
     def __init__(
         self, values: Floats, parent: bytes | None = None, drift: Floats | None = None, heirs: Labels | None = None
     ) -> None:
-        """`heirs` has the new number of each of the parent's centres, if those changed."""
+        """`heirs` has the new number of each of the parent's centres, or -1, if those changed."""
         self.values = np.require(values, np.float64, ["C", "W", "A"])
         self.token, self.parent, self.drift, self.heirs = os.urandom(12), parent, drift, heirs
         self._forms: dict[Hashable, Any] = {}
@@ -48,14 +48,14 @@ class Centers:
         self._forms.clear()
 
     def renumbered(self, order: Indices, values: Floats) -> "Centers":
-        """Centres whose first ones come from `order` of these, which is a permutation. Any others are new."""
-        if len(values) == len(self) and (order == np.arange(len(self))).all() and np.array_equal(values, self.values):
+        """Centres whose first ones come from `order` of these, which names none twice. Any others are new."""
+        if np.array_equal(order, np.arange(len(self))) and np.array_equal(values, self.values):
             return self
-        drift = np.full(len(values), np.inf)
-        gaps = values[: len(self)] - self.values[order]
+        drift, heirs = np.full(len(values), np.inf), np.full(len(self), -1, np.int32)
+        gaps, heirs[order] = values[: len(order)] - self.values[order], np.arange(len(order))
         # Never 0, which would promise that ties fall as they did.
-        drift[: len(self)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(1e-150)
-        return Centers(values, self.token, drift, np.argsort(order).astype(np.int32))
+        drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(1e-150)
+        return Centers(values, self.token, drift, heirs)
 
     def recentered(self, sums: Floats, facts: Floats, changes: Floats, metric: Metric) -> "Centers":
         """The means of the clusters that `changes` touched. Lowers each cluster's cost in `facts` to match."""

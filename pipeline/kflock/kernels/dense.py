@@ -5,20 +5,22 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from kflock.arrays import Floats, Indices, Labels, Matrix, Singles
+from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels import exact
 from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, find_directions, padded, readable
-from kflock.kernels.processor import LANES
-from kflock.kernels.rows import NO_BOUNDS, Assignment, Pairs, Rows
-from kflock.kernels.scan import find_closer, scan
+from kflock.kernels.processor import BYTES, LANES
+from kflock.kernels.rows import NO_LABELS, Assignment, Pairs, Rows
+from kflock.kernels.scan import Tiles, find_closer, rescan, scan
 from kflock.kernels.scratch import aligned, desk_for, row_buffer
-from kflock.kernels.screen import SAMPLE_ROWS, Screen, Screens
+from kflock.kernels.screen import SAMPLE_ROWS, Choice, Screens
+from kflock.kernels.slack import Bounds, whole_tiles
 from kflock.kernels.tally import DenseSums
 from kflock.metrics import Metric
 
 _SMALL_TABLE = 1 << 14  # cells below which listing the touched clusters costs more than it saves
-_ENDLESS = 1 << 62
+_NO_SKETCHES, _NO_SLACK = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
+_NO_BOUNDS = Bounds(NO_LABELS, NO_LABELS, np.empty(0, np.float32), _NO_SLACK)
 
 
 class DenseRows(Rows):
@@ -29,12 +31,12 @@ class DenseRows(Rows):
             self.directions = np.empty((len(values), 2))
             find_directions(Layout.of(self.values), metric.centered, row_buffer(self._width), self.directions)
         self._layout = Layout.of(self.values, self.directions)
-        self._screens, self._rank = screens, 0
-        self._tiles: tuple[Screen, Singles] | None = None
+        self._screens, self._coarsest, self._order = screens, BYTES, NO_LABELS
+        self._kept: Tiles | None = None
 
     @property
     def extra_bytes(self) -> int:
-        return super().extra_bytes + (self._tiles[1].nbytes if self._tiles else 0)
+        return super().extra_bytes + (self._kept.sketches.nbytes if self._kept else 0)
 
     def points(self, indices: Indices) -> Floats:
         values, directions = self.values[indices], None if self.directions is None else self.directions[indices]
@@ -58,45 +60,57 @@ class DenseRows(Rows):
         return table
 
     def closer(self, centers: Centers, limits: Floats) -> Pairs:
-        screen, tiles = self._sketched(centers)
-        panel, desk = screen.panel(centers, by_drift=False), desk_for(len(centers), self._width)
-        search = functools.partial(find_closer, self._layout, tiles, panel, *desk, limits)
-        return self._collect_pairs(search, LANES * len(centers))
+        choice, tiles = self._tiles(centers)
+        panel, desk = choice.screen.panel(centers), desk_for(len(centers), self._width)
+        return self._collect_pairs(functools.partial(find_closer, tiles, panel, desk, limits), LANES * len(centers))
 
-    def _sketched(self, centers: Centers) -> tuple[Screen, Singles]:
+    def _prepare_screens(self, centers: Centers) -> Screens:
         with self._screens.lock:
-            if not self._screens.chain:
-                wanted = min(SAMPLE_ROWS, max(self._screens.outlook.rows // 32, 32))
-                self._screens.choose(self.points(np.arange(0, len(self), -(-len(self) // wanted))), centers.values)
-        screen = self._screens.chain[self._rank]
-        if self._tiles and self._tiles[0] is screen:
-            return self._tiles
-        sketched = screen, screen.sketch(self._layout)
-        self._tiles = sketched if screen.worth_keeping else None
-        return sketched
+            if not self._screens.all:
+                sample = self.points(np.arange(0, len(self), -(-len(self) // SAMPLE_ROWS)))
+                self._screens.prepare(np.concatenate([sample, centers.values[:: -(-4 * len(centers) // SAMPLE_ROWS)]]))
+        return self._screens
+
+    def _tiles(self, centers: Centers) -> tuple[Choice, Tiles]:
+        choice = self._prepare_screens(centers).choose(len(self._order) > 0, self._coarsest)
+        recipe, kept = choice.screen.recipe, self._kept
+        if kept and kept.recipe is recipe and kept.order is self._order:
+            return choice, kept
+        sketches = choice.screen.sketch(self._layout, self._order) if choice.keep else _NO_SKETCHES
+        self._kept = Tiles(self._layout, self._order, recipe, sketches)
+        return choice, self._kept
 
     def _search(
         self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels
-    ) -> tuple[Labels, Singles]:
+    ) -> tuple[Labels, Bounds | None]:
         if not len(self):
-            return np.empty(0, np.int32), NO_BOUNDS
-        k, (screen, tiles), chain = len(centers), self._sketched(centers), self._screens.chain
-        if known is not None:
-            labels, bounds = known.padded.copy(), known.bounds
+            return NO_LABELS, None
+        k, bounds = len(centers), known.bounds if known else None
+        if bounds and not len(self._order) and (carry or len(bounds.order)):
+            self._order = bounds.order if len(bounds.order) else bounds.sorted_rows(len(self))
+        (screen, _, patience), tiles = self._tiles(centers)
+        search = tiles, screen.panel(centers, bool(bounds)), desk_for(k, self._width)
+        if known and bounds and len(bounds.order) and bounds.order is self._order:
+            labels = known.padded.copy()
+            if centers.heirs is not None:
+                labels, bounds = centers.heirs.take(labels, mode="clip").clip(0), bounds.renumbered(centers.heirs, k)
+            finished = rescan(*search, labels, bounds, patience)
         else:
-            labels = np.empty(self.padded_length, np.int32)
-            bounds = aligned((2, len(labels))) if carry and screen.bounds_pay(k) else NO_BOUNDS
-        patience = _ENDLESS
-        if screen is not chain[-1]:
-            patience = int(len(self) * screen.patience(max(k, self._screens.outlook.k), chain[self._rank + 1]))
-        panel, carried = screen.panel(centers, by_drift=known is not None), known is not None
-        if (
-            scan(self._layout, tiles, panel, *desk_for(k, self._width), labels, bounds, barred, carried, patience)
-            <= patience
-        ):
+            labels = np.zeros(self.padded_length, np.int32)
+            bounds = self._new_bounds(labels, k) if carry and self._screens.bounds_pay else None
+            finished = scan(*search, labels, bounds or _NO_BOUNDS, barred, patience)
+        if finished:
             return labels, bounds
-        self._rank = chain.index(screen) + 1
+        self._coarsest = screen.recipe.packing // 2
         return self._search(centers, None, carry, barred)
+
+    def _new_bounds(self, labels: Labels, k: int) -> Bounds:
+        upper = aligned(labels.shape)
+        if not len(self._order):
+            return Bounds(self._order, labels, upper, _NO_SLACK)
+        slack = aligned((len(labels) // LANES, whole_tiles(k)))
+        slack[:, k:] = 0
+        return Bounds(self._order, aligned(labels.shape, np.int32), upper, slack)
 
     def _sum_moves(
         self,
@@ -111,6 +125,6 @@ class DenseRows(Rows):
         clusters = slots = np.arange(len(centers), dtype=np.int32)
         if centers.values.size > _SMALL_TABLE:
             clusters, slots = clusters[touched > 0], touched.cumsum(dtype=np.int32) - 1
-        sums, row = np.zeros((len(clusters), padded(self._width))), desk_for(len(centers), self._width)[0].row
+        sums, row = np.zeros((len(clusters), padded(self._width))), row_buffer(self._width)
         exact.sum_moves(self._layout, weights, centers.values, moved, before, after, slots, row, sums, facts)
         return DenseSums(clusters, sums)

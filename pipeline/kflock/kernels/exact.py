@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from kflock.arrays import Floats, Labels
 from kflock.kernels.jit import Pointer, inline, kernel
 from kflock.kernels.layout import Layout, announce, last_octet, widen
-from kflock.kernels.processor import LANES
+from kflock.kernels.processor import ALL_LANES, LANES
 from kflock.kernels.simd import (
     OCTET,
     advance,
@@ -84,7 +84,7 @@ def list_moves(before: Labels, after: Labels, count: int, moved: Labels, touched
 
 @inline
 def first_lanes(count: int) -> int:
-    return -1 if count >= 64 and LANES == 64 else (1 << min(count, LANES)) - 1
+    return ALL_LANES if count >= LANES else (1 << count) - 1
 
 
 @inline

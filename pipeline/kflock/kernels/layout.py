@@ -86,6 +86,11 @@ def _widen_any(start: int, stride: int, kind: int, width: int, out: Pointer) -> 
 
 
 @inline
+def is_plain_float32(rows: Layout) -> bool:
+    return rows.kind == _FLOAT32 and rows.column_stride == 4 and not rows.directions
+
+
+@inline
 def widen(rows: Layout, index: int, out: Pointer) -> None:
     """Write a row, normalised if the metric asks for it, to `out`, whose padding to whole octets stays zero."""
     start, width = rows.address + index * rows.row_stride, rows.width

@@ -17,6 +17,7 @@ _REGISTERS = 32 if _ARM or REGISTER_LANES == 16 else 16
 # A tile is LANES rows by GROUP centres, whose accumulators take three quarters of the registers.
 GROUP = 6
 LANES = REGISTER_LANES * _REGISTERS // 8
+ALL_LANES = -1 if LANES == 64 else (1 << LANES) - 1  # a bit for each
 
 HAS_INTEGERS = REGISTER_LANES >= 8
 HAS_VNNI = ("avx512vnni" if REGISTER_LANES == 16 else "avxvnni") in _FEATURES

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kflock.arrays import Floats, Indices, Labels, Matrix, Singles
+from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels.centers import Centers
 from kflock.kernels.exact import list_moves
-from kflock.kernels.processor import LANES
+from kflock.kernels.slack import Bounds, whole_tiles
 from kflock.kernels.tally import FACTS, Sums, Tally
 from kflock.metrics import Metric
 
 NO_WEIGHTS = np.empty(0)
-NO_BOUNDS = np.empty((2, 0), np.float32)
 NO_LABELS = np.empty(0, np.int32)
 
 
@@ -23,12 +22,12 @@ class Assignment(NamedTuple):
 
     centers: bytes  # their token
     padded: Labels  # to whole tiles
-    bounds: Singles
+    bounds: Bounds | None
     labels: Labels
 
     @property
     def nbytes(self) -> int:
-        return self.padded.nbytes + self.bounds.nbytes
+        return self.padded.nbytes + (self.bounds.nbytes if self.bounds else 0)
 
 
 class Pairs(NamedTuple):
@@ -49,7 +48,7 @@ class Rows(ABC):
 
     @property
     def padded_length(self) -> int:
-        return -(-len(self) // LANES) * LANES
+        return whole_tiles(len(self))
 
     @property
     def extra_bytes(self) -> int:
@@ -66,10 +65,8 @@ class Rows(ABC):
         """Exact labels. `known`, whose bounds are used up, and `carry`, which asks for new ones, only save time."""
         if known is not None and known.centers == centers.token:
             return known
-        if known is not None and (known.centers != centers.parent or not known.bounds.size):
+        if known is not None and (known.centers != centers.parent or not known.bounds):
             known = None
-        if known is not None and centers.heirs is not None:
-            known = known._replace(padded=centers.heirs.take(known.padded))
         padded, bounds = self._search(centers, known, carry, NO_LABELS)
         return Assignment(centers.token, padded, bounds, padded[: len(self)])
 
@@ -102,12 +99,12 @@ class Rows(ABC):
 
     @abstractmethod
     def closer(self, centers: Centers, limits: Floats) -> Pairs:
-        """Every row and centre whose cost is under the row's limit, by row."""
+        """Every row and centre whose cost is under the row's limit."""
 
     @abstractmethod
     def _search(
         self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels
-    ) -> tuple[Labels, Singles]: ...
+    ) -> tuple[Labels, Bounds | None]: ...
 
     @abstractmethod
     def _sum_moves(

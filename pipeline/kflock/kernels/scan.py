@@ -1,217 +1,177 @@
-"""Walks over a block's tiles: from nothing, or from the bounds that the last step left."""
+"""Walks over a block's tiles: against every centre, or only those that the carried bounds leave in doubt."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kflock.arrays import Floats, Labels, Singles
-from kflock.kernels.bounds import DOWN, INFINITY, UP, at_most, score_limit
+from kflock.kernels.bounds import INFINITY, UP, at_most, score_limit
 from kflock.kernels.exact import distance_to, first_lanes
-from kflock.kernels.jit import Pointer, inline, kernel, routine
+from kflock.kernels.jit import Pointer, Vector, inline, kernel
 from kflock.kernels.layout import Layout, widen
-from kflock.kernels.processor import GROUP, LANES
-from kflock.kernels.settle import Desk, Lanes, Panel, announce_lanes, find_rivals, guess, settle
-from kflock.kernels.simd import advance, bits, count_lanes, fill, load, pointer, pop_lane, store, typed
-from kflock.kernels.sketch import score_tile
-from kflock.kernels.tile import ERROR, NORM
+from kflock.kernels.processor import ALL_LANES, GROUP, LANES
+from kflock.kernels.settle import Desk, Panel, announce_lanes, decide, find_hits, guess, list_rivals, score
+from kflock.kernels.simd import advance, bits, load, minimum, pointer, pop_lane, store, where
+from kflock.kernels.sketch import FOR_ROWS, Recipe, row_at, sketch_tile
+from kflock.kernels.slack import Bounds, growth_of, list_own, list_spent, renew, spend, spend_drift
+from kflock.kernels.tile import NORM
 
-LEVELS = 7  # a row scans no centres, the 1/32, 1/16 ... 1/2 that moved furthest, or all
-# Lines of the `queues` scratch: one for each level, then one tile's own values, then a gathered tile.
-_PREFIXES, _FILLED, _ROWS, _LABELS, _UPPER, _LOWER, _BARRED, _TILE = range(LEVELS, LEVELS + 8)
-QUEUE_LINES = _TILE
-_SLACK_SPENT = np.float32(0.7)  # a partial scan leaves some of a row's slack for later steps
+_GRACE = 256  # rows
+_FIRST: Any = np.int64(0)  # a literal would compile the callee once more
+_LIKELY_GROWTH = np.float32(0.25)  # as a share of the drift
+
+
+class Tiles(NamedTuple):
+    rows: Layout
+    order: Labels  # the row in each lane; empty for rows in their own order
+    recipe: Recipe
+    sketches: Singles  # [tile, word, lane]; empty if each is to be made when it is needed
 
 
 @inline
-def _line(queues: Labels, line: int) -> Pointer:
-    return advance(pointer(queues), line * LANES)
+def _tile(tiles: Tiles, desk: Desk, first: int) -> Pointer:
+    if len(tiles.sketches):
+        return advance(pointer(tiles.sketches), first * tiles.sketches.shape[1])
+    sketch_tile(
+        tiles.rows,
+        tiles.order,
+        first,
+        tiles.recipe,
+        FOR_ROWS,
+        pointer(desk.row),
+        pointer(desk.staging),
+        pointer(desk.tile),
+    )
+    return pointer(desk.tile)
 
 
 @inline
-def _number_lanes(queues: Labels, first: int) -> Pointer:
-    numbers = _line(queues, _ROWS)
+def _number_lanes(tiles: Tiles, desk: Desk, first: int) -> None:
     for lane in range(LANES):
-        numbers[lane] = first + lane
-    return numbers
+        pointer(desk.numbers)[lane] = row_at(tiles.rows, tiles.order, first + lane)
+
+
+@inline
+def _pad_list(desk: Desk, count: int) -> None:
+    for spot in range(count, count + GROUP):
+        pointer(desk.listed)[spot] = 0
+
+
+@inline
+def _list_all(panel: Panel, desk: Desk) -> int:
+    for label in range(len(panel.centers)):
+        pointer(desk.listed)[label] = label
+    _pad_list(desk, len(panel.centers))
+    return len(panel.centers)
+
+
+@inline
+def _settle(tiles: Tiles, tile: Pointer, panel: Panel, desk: Desk, first: int, count: int, second: Vector) -> int:
+    """Check the guesses on the desk against their second lowest scores."""
+    limit = score_limit(load(pointer(desk.upper), 0), load(tile, NORM * LANES), panel.rounding)
+    unsure = ~bits(limit < second) & ALL_LANES
+    if unsure == 0:
+        return 0
+    _number_lanes(tiles, desk, first)
+    return decide(tiles.rows, tile, panel, desk, count, unsure)
 
 
 @kernel
 def scan(
-    rows: Layout,
-    tiles: Singles,
-    panel: Panel,
-    desk: Desk,
-    queues: Labels,
-    labels: Labels,
-    bounds: Singles,
-    barred: Labels,
-    carried: bool,
-    patience: int,
-) -> int:
-    """Label every row, or give up once that took more than `patience` float64 distances. Returns how many it took.
+    tiles: Tiles, panel: Panel, desk: Desk, labels: Labels, bounds: Bounds, barred: Labels, patience: float
+) -> bool:
+    """Label every row, and fill what `bounds` has room for. `barred` may name a label that each row cannot take.
 
-    `bounds` has an upper and a lower line, or no columns if they are not wanted. With `carried`, labels and bounds
-    hold for the centres as they were before their drift. Otherwise `barred` may name a label that each row cannot take.
+    Gives up, and returns False, if rows take more than `patience` float64 distances each.
     """
-    k, measured = len(panel.order), 0
-    upper, lower = typed(_line(queues, _UPPER), np.float32), typed(_line(queues, _LOWER), np.float32)
-    prefixes, filled, unbarred = _line(queues, _PREFIXES), _line(queues, _FILLED), _line(queues, _BARRED)
-    unbarred[0] = -1
-    _plan_levels(panel, prefixes, filled)
-    for first in range(0, rows.length, LANES):
-        if bounds.shape[1]:
-            upper, lower = advance(pointer(bounds[0]), first), advance(pointer(bounds[1]), first)
-        own = advance(pointer(labels), first)
-        used = first_lanes(rows.length - first)
-        if carried:
-            own_drift = pointer(desk.scores)
+    count, measured = _list_all(panel, desk), 0
+    for first in range(0, tiles.rows.length, LANES):
+        tile = _tile(tiles, desk, first)
+        score(tile, panel, desk, _FIRST, count)
+        for lane in range(LANES if len(barred) else 0):
+            pointer(desk.table)[barred[row_at(tiles.rows, tiles.order, first + lane)] * LANES + lane] = INFINITY
+        upper, second = guess(tile, panel, desk, count)
+        store(pointer(desk.upper), 0, upper)
+        measured += _settle(tiles, tile, panel, desk, first, count, second)
+        if measured > patience * (first + _GRACE):
+            return False
+        if len(tiles.order):
             for lane in range(LANES):
-                own_drift[lane] = pointer(panel.drift)[own[lane]]
-            drift = load(own_drift, 0)
-            store(upper, 0, (load(upper, 0) + drift) * UP)
-            slack, unmoved = load(lower, 0) * DOWN - load(upper, 0), bits(drift == 0.0)
-            left = used
-            if count_lanes(left & ~_spared(panel, prefixes[LEVELS - 2], slack, unmoved)) < LANES * 3 // 4:
-                store(lower, 0, load(lower, 0) * DOWN)
-                for level in range(LEVELS):
-                    taken = left & _spared(panel, prefixes[level], slack, unmoved)
-                    left &= ~taken
-                    measured += _enqueue(rows, tiles, panel, desk, queues, labels, bounds, level, first, taken)
-                continue
-            store(lower, 0, fill(INFINITY))  # most need every centre, so gathering the others is not worth it
-        lanes = Lanes(pointer(tiles[first // LANES]), _line(queues, _ROWS), own, upper, lower, used)
-        bar = advance(pointer(barred), first) if len(barred) else unbarred
-        if not carried and guess(panel, desk, lanes, bar):
+                pointer(labels)[pointer(tiles.order)[first + lane]] = pointer(desk.labels)[lane]
+        else:
+            store(pointer(labels), first, load(pointer(desk.labels), 0))
+        if len(bounds.upper):
+            store(pointer(bounds.labels), first, load(pointer(desk.labels), 0))
+            store(pointer(bounds.upper), first, load(pointer(desk.upper), 0))
+        if len(bounds.slack):
+            renew(pointer(bounds.slack[first // LANES]), load(tile, NORM * LANES), panel, desk, count)
+    return True
+
+
+@kernel
+def rescan(tiles: Tiles, panel: Panel, desk: Desk, labels: Labels, bounds: Bounds, patience: float) -> bool:
+    """As `scan`, from labels and bounds that held before the centres' drift."""
+    measured = 0
+    for first in range(0, tiles.rows.length, LANES):
+        own, slack = advance(pointer(bounds.labels), first), pointer(bounds.slack[first // LANES])
+        count, drift = list_own(own, panel, desk)
+        before, still = load(pointer(bounds.upper), first), not bits(drift > 0.0)
+        upper = where(drift > 0.0, (before + drift) * UP, before)
+        growth = growth_of(before, upper)
+        if not spend_drift(slack, panel, growth, still):
+            spend(slack, panel, growth)
+            store(pointer(bounds.upper), first, upper)
             continue
-        _number_lanes(queues, first)
-        measured += settle(rows, panel, desk, lanes, k, not carried)
-        if measured > patience:
-            return measured
-    for level in range(LEVELS):
-        if filled[level]:
-            measured += _settle_queue(rows, tiles, panel, desk, queues, labels, bounds, level)
-    return measured
-
-
-@inline
-def _plan_levels(panel: Panel, prefixes: Pointer, filled: Pointer) -> None:
-    k, moved = len(panel.order), 0
-    for label in range(k):
-        moved += panel.drift[label] > 0
-    for level in range(LEVELS):
-        share = min(max(k >> (LEVELS - 1 - level), 2 * GROUP), moved)
-        if level == LEVELS - 2 and moved < k * 3 // 4:
-            share = moved
-        prefixes[level], filled[level] = min((share + GROUP - 1) // GROUP * GROUP, k), 0
-    prefixes[0], prefixes[LEVELS - 1] = 0, k
-
-
-@inline
-def _drift_beyond(panel: Panel, prefix: int) -> np.float32:
-    drift: np.float32 = (
-        pointer(panel.drift)[pointer(panel.order)[prefix]] if prefix < len(panel.order) else np.float32(0)
-    )
-    return drift
-
-
-@inline
-def _spared(panel: Panel, prefix: int, slack: Pointer, unmoved: int) -> int:
-    """The lanes that no centre beyond the prefix can win."""
-    if prefix >= len(panel.order):
-        return -1
-    drift = _drift_beyond(panel, prefix)
-    lanes: int = bits(drift < slack * (_SLACK_SPENT if prefix else DOWN))
-    return lanes | unmoved if drift == 0 else lanes  # among centres that did not change, the winner stands
-
-
-@inline
-def _enqueue(
-    rows: Layout,
-    tiles: Singles,
-    panel: Panel,
-    desk: Desk,
-    queues: Labels,
-    labels: Labels,
-    bounds: Singles,
-    level: int,
-    first: int,
-    taken: int,
-) -> int:
-    queue, filled, measured = _line(queues, level), _line(queues, _FILLED), 0
-    if _line(queues, _PREFIXES)[level] == 0:
-        lower = advance(pointer(bounds[1]), first)
-        drift = _drift_beyond(panel, 0)
-        while taken:
-            lane, taken = pop_lane(taken)
-            lower[lane] -= drift
-    while taken:
-        lane, taken = pop_lane(taken)
-        queue[filled[level]] = first + lane
-        filled[level] += 1
-        if filled[level] == LANES:
-            measured += _settle_queue(rows, tiles, panel, desk, queues, labels, bounds, level)
-    return measured
-
-
-@routine
-def _settle_queue(
-    rows: Layout, tiles: Singles, panel: Panel, desk: Desk, queues: Labels, labels: Labels, bounds: Singles, level: int
-) -> int:
-    """Gather a level's waiting rows into a tile, settle them, and put the results back."""
-    queue, count, prefix = _line(queues, level), _line(queues, _FILLED)[level], _line(queues, _PREFIXES)[level]
-    tile, own = typed(_line(queues, _TILE), np.float32), _line(queues, _LABELS)
-    upper, lower = typed(_line(queues, _UPPER), np.float32), typed(_line(queues, _LOWER), np.float32)
-    uppers, lowers, words = pointer(bounds[0]), pointer(bounds[1]), tiles.shape[1]
-    drift, partial = _drift_beyond(panel, prefix), prefix < len(panel.order)
-    for lane in range(LANES):
-        row = queue[min(lane, count - 1)]
-        own[lane], upper[lane] = pointer(labels)[row], uppers[row]
-        lower[lane] = lowers[row] - drift if partial else INFINITY
-        source = advance(pointer(tiles), (row & -LANES) * words + (row & (LANES - 1)))
-        for at in range(0, words * LANES, LANES):
-            tile[at + lane] = source[at]
-    measured = settle(rows, panel, desk, Lanes(tile, queue, own, upper, lower, first_lanes(count)), prefix, False)
-    for lane in range(count):
-        row = queue[lane]
-        pointer(labels)[row], uppers[row], lowers[row] = own[lane], upper[lane], lower[lane]
-    _line(queues, _FILLED)[level] = 0
-    return measured
+        # Scores at the tile's own centres show that its bounds grew far less than those drifted, if at all.
+        tile, scored, second = _tile(tiles, desk, first), _FIRST, upper
+        count = list_spent(slack, panel, desk, count, growth * _LIKELY_GROWTH, still)
+        while scored < count:
+            _pad_list(desk, count)
+            score(tile, panel, desk, scored, count)
+            guessed, second = guess(tile, panel, desk, count)
+            upper, scored = minimum(guessed, upper), count
+            growth = growth_of(before, upper)
+            count = list_spent(slack, panel, desk, count, growth, still)
+        store(pointer(desk.upper), 0, upper)
+        measured += _settle(tiles, tile, panel, desk, first, count, second)
+        if measured > patience * (first + _GRACE):
+            return False
+        spend(slack, panel, growth)
+        renew(slack, load(tile, NORM * LANES), panel, desk, count)
+        store(pointer(bounds.upper), first, load(pointer(desk.upper), 0))
+        moved = ~bits(load(own, 0) == load(pointer(desk.labels), 0)) & ALL_LANES
+        while moved:
+            lane, moved = pop_lane(moved)
+            own[lane] = pointer(labels)[pointer(tiles.order)[first + lane]] = pointer(desk.labels)[lane]
+    return True
 
 
 @kernel
 def find_closer(
-    rows: Layout,
-    tiles: Singles,
-    panel: Panel,
-    desk: Desk,
-    queues: Labels,
-    limits: Floats,
-    first: int,
-    pairs: Labels,
-    costs: Floats,
+    tiles: Tiles, panel: Panel, desk: Desk, limits: Floats, first: int, pairs: Labels, costs: Floats
 ) -> tuple[int, int]:
     """From row `first` on, list the (row, centre) pairs whose exact cost is under the row's limit.
 
     Stops when the lists may fill up. Returns the first row not done, and how many pairs were found.
     """
-    k, found, reach = len(panel.order), 0, pointer(desk.scores)
-    while first < rows.length and found + LANES * k <= len(costs):
-        tile = pointer(tiles[first // LANES])
-        score_tile(tile, pointer(panel.groups), tiles.shape[1], k, panel.packing, pointer(desk.table))
+    count, found, rows = _list_all(panel, desk), 0, tiles.rows
+    while first < rows.length and found + LANES * count <= len(costs):
+        tile = _tile(tiles, desk, first)
+        score(tile, panel, desk, _FIRST, count)
+        _number_lanes(tiles, desk, first)
         for lane in range(LANES):
-            reach[lane] = at_most(pointer(limits)[min(first + lane, rows.length - 1)], panel.unit)
-        limit = score_limit(load(reach, 0), load(tile, NORM * LANES), load(tile, ERROR * LANES), panel.slop)
-        contested = find_rivals(desk, k, limit, first_lanes(rows.length - first))[0]
-        announce_lanes(rows, _number_lanes(queues, first), contested)
-        while contested:
-            lane, contested = pop_lane(contested)
-            widen(rows, first + lane, pointer(desk.row))
-            for turn in range(desk.counts[lane]):
-                label = pointer(desk.rivals)[lane * desk.rivals.shape[1] + turn]
-                cost = distance_to(pointer(desk.row), panel.centers, label)
-                pointer(pairs)[2 * found], pointer(pairs)[2 * found + 1], pointer(costs)[found] = (
-                    first + lane,
-                    label,
-                    cost,
-                )
-                found += cost < pointer(limits)[first + lane]
+            desk.upper[lane] = at_most(pointer(limits)[pointer(desk.numbers)[lane]], panel.unit)
+        limit = score_limit(load(pointer(desk.upper), 0), load(tile, NORM * LANES), panel.rounding)
+        hits, reached = find_hits(desk, count, limit, first_lanes(rows.length - first))
+        announce_lanes(rows, desk, reached)
+        while reached:
+            lane, reached = pop_lane(reached)
+            number = pointer(desk.numbers)[lane]
+            widen(rows, number, pointer(desk.row))
+            for turn in range(list_rivals(desk, hits, lane)):
+                label = pointer(desk.rivals)[turn]
+                pointer(pairs)[2 * found], pointer(pairs)[2 * found + 1] = number, label
+                pointer(costs)[found] = cost = distance_to(pointer(desk.row), panel.centers, label)
+                found += cost < pointer(limits)[number]
         first += LANES
     return first, found

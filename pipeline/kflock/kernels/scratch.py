@@ -1,6 +1,5 @@
 """Memory for kernels, which allocate none themselves."""
 
-import functools
 import math
 import threading
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kflock.arrays import Labels
 from kflock.kernels.layout import padded
 from kflock.kernels.processor import GROUP, LANES
-from kflock.kernels.scan import QUEUE_LINES
 from kflock.kernels.settle import Desk
+from kflock.kernels.simd import OCTET
 from kflock.kernels.tile import PACKED_FACTS
 
 _LINE = 64
@@ -31,22 +29,25 @@ def row_buffer(width: int) -> NDArray[np.float64]:
     return row
 
 
-def _make_desk(room: int, width: int) -> tuple[Desk, Labels]:
-    desk = Desk(
+def _make_desk(room: int, width: int) -> Desk:
+    return Desk(
+        listed=np.empty(room + GROUP, np.int32),
         table=aligned((room + GROUP, LANES)),
-        rivals=np.empty((LANES, room + 1), np.int32),  # an odd stride spreads the lanes over the cache
-        counts=aligned((LANES,), np.int32),
         hits=np.empty(2 * room + 2, np.int64),
-        scores=aligned((LANES,)),
-        costs=np.empty(LANES),
+        rivals=np.empty(room + 1, np.int32),
+        numbers=aligned((LANES,), np.int32),
+        labels=aligned((LANES,), np.int32),
+        upper=aligned((LANES,)),
+        spare=aligned((LANES,)),
         row=row_buffer(width),
+        staging=aligned((padded(width) * (LANES + OCTET),)),
+        tile=aligned((PACKED_FACTS + padded(width), LANES)),
     )
-    return desk, aligned((QUEUE_LINES + PACKED_FACTS + width + 1, LANES), np.int32)
 
 
-def desk_for(k: int, width: int) -> tuple[Desk, Labels]:
-    """This thread's desk and queues."""
-    if not hasattr(_local, "make"):
-        _local.make = functools.lru_cache(maxsize=2)(_make_desk)
-    desk: tuple[Desk, Labels] = _local.make(max(1 << k.bit_length(), 256), width)
+def desk_for(k: int, width: int) -> Desk:
+    """This thread's desk."""
+    desk: Desk | None = getattr(_local, "desk", None)
+    if desk is None or len(desk.rivals) <= k or len(desk.row) != padded(width):
+        desk = _local.desk = _make_desk(max(2 * k, 256), width)
     return desk

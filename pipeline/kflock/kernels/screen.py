@@ -3,27 +3,27 @@
 import functools
 import math
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from kflock.arrays import Floats, Singles
+from kflock.arrays import Floats, Labels, Singles
 from kflock.kernels import processor
-from kflock.kernels.bounds import Slop
 from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, padded
-from kflock.kernels.processor import BYTES, FLOATS, GROUP, HALVES, LANES
-from kflock.kernels.scratch import aligned, row_buffer
+from kflock.kernels.processor import BYTES, FLOATS, HALVES, LANES
+from kflock.kernels.scratch import aligned, desk_for
 from kflock.kernels.settle import Panel
-from kflock.kernels.sketch import ROUNDING, Recipe, arrange, rank_drift, scratch_size, sketch_rows
+from kflock.kernels.sketch import FLOOR, ROUNDING, Recipe, sketch_centers, sketch_rows
+from kflock.kernels.slack import whole_tiles
 from kflock.kernels.tile import FLOAT_FACTS, PACKED_FACTS
 
-SAMPLE_ROWS = 1024
-_NO_BASIS = np.empty((0, 0, GROUP), np.float32)
-_SHORT_WIDTHS = (16, 32, 48, 64, 96, 128, 192, 256)
+SAMPLE_ROWS = 64
 _MAX_PACKED_WIDTH = 1 << 15  # sums of byte products must fit 32 bits
-_FREE_SKETCH_BYTES = 100e6
-_TRIAL_CYCLES = 2e8  # of finding principal directions and trying them
+_FREE_BYTES = 150e6  # beside half the size of float32 rows
+_LABEL_BYTES = 20  # for each row: its place, its labels and its bound
+_SCORED_SHARE = 0.2  # of the centres, where bounds are carried
+_MEASURED = {FLOATS: 0.0, HALVES: 0.02, BYTES: 0.9}  # float64 distances that a row typically takes
 
 
 class Outlook(NamedTuple):
@@ -34,169 +34,94 @@ class Outlook(NamedTuple):
     scans: int
 
 
-def _exact_cycles(width: int) -> float:
-    """Estimates, here and below, are in processor cycles for one row."""
-    return 100 + width
-
-
-def _score_cycles(depth: int, packing: int) -> float:
-    return (depth / packing / 32 + (0.15 if packing == FLOATS else 0.3)) * 16 / processor.REGISTER_LANES
-
-
 class Screen:
-    def __init__(self, recipe: Recipe, width: int, outlook: Outlook) -> None:
-        self.recipe, self.width = recipe, width
-        depth = recipe.kept or width
-        floats = recipe.packing == FLOATS
-        self.words = FLOAT_FACTS + depth + bool(recipe.kept) if floats else PACKED_FACTS + -(-depth // recipe.packing)
-        self.score_cycles = _score_cycles(depth, recipe.packing)
-        self.rounding = (depth + 8) * ROUNDING
-        # A sketch as large as the rows is made anew for each search, unless it is small anyway.
-        small = (
-            self.words <= 0.5 * width + PACKED_FACTS or width < 32 or 4 * self.words * outlook.rows < _FREE_SKETCH_BYTES
-        )
-        self.worth_keeping = small and outlook.scans > 1
-        making = width * (1.5 if floats else 2.2) + recipe.kept * _score_cycles(width, FLOATS)
-        self._making_cycles = making / (outlook.scans if self.worth_keeping else 1)
+    """Estimates are in processor cycles for one row."""
 
-    def cycles(self, k: int, measured: float) -> float:
-        return self._making_cycles + k * self.score_cycles + measured * _exact_cycles(self.width)
+    def __init__(self, recipe: Recipe, width: int) -> None:
+        self.recipe, self.width, floats = recipe, width, recipe.packing == FLOATS
+        self.words = FLOAT_FACTS + width if floats else PACKED_FACTS + -(-width // recipe.packing)
+        self.making_cycles, self.exact_cycles = width * (1.0 if floats else 1.7), 150 + 1.5 * width
+        self._score_cycles = (width / recipe.packing / 32 + (0.15 if floats else 0.3)) * 16 / processor.REGISTER_LANES
 
-    def patience(self, k: int, fallback: "Screen") -> float:
-        """How many float64 distances a row may take before the fallback would clearly have been faster."""
-        return 1.5 + 1.5 * max(fallback.cycles(k, 0) - self.cycles(k, 0), 0) / _exact_cycles(self.width)
+    def cycles(self, k: float) -> float:
+        """For a search that scores k centres, with the sketch at hand."""
+        return k * self._score_cycles + self.words + _MEASURED[self.recipe.packing] * self.exact_cycles
 
-    def bounds_pay(self, k: int) -> bool:
-        """Keeping bounds and gathering rows costs more than a scan of few narrow centres."""
-        return k * self.score_cycles > 25 + 2 * self.words
+    def sketch(self, rows: Layout, order: Labels) -> Singles:
+        sketches, desk = aligned((-(-rows.length // LANES), self.words, LANES)), desk_for(1, self.width)
+        sketch_rows(rows, order, self.recipe, desk.row, desk.staging, sketches)
+        return sketches
 
-    def sketch(self, rows: Layout, centers: bool = False) -> Singles:
-        levels = processor.CENTER_LEVELS if centers else processor.ROW_LEVELS
-        levels = levels if self.recipe.packing == BYTES else processor.HALF_LEVELS
-        tiles = aligned((-(-rows.length // LANES), self.words, LANES))
-        sketch_rows(
-            rows, self.recipe, levels, centers, row_buffer(self.width), aligned((scratch_size(self.recipe),)), tiles
-        )
-        return tiles
+    def panel(self, centers: Centers, with_drift: bool = False) -> Panel:
+        return centers.form((self, with_drift), lambda: self._make_panel(centers, with_drift))
 
-    def panel(self, centers: Centers, by_drift: bool) -> Panel:
-        return centers.form((self, by_drift), lambda: self._make_panel(centers, by_drift))
-
-    def _make_panel(self, centers: Centers, by_drift: bool) -> Panel:
-        k, recipe = len(centers), self.recipe
-        tiles = self.sketch(Layout.of(centers.values), centers=True)
-        order, spots, drift = np.arange(k, dtype=np.int32), np.arange(k, dtype=np.int32), np.zeros(k, np.float32)
-        if by_drift and centers.drift is not None:
-            order = centers.drift.argsort()[::-1].astype(np.int32)
-            rank_drift(centers.drift, recipe.unit, order, spots, drift)
+    def _make_panel(self, centers: Centers, with_drift: bool) -> Panel:
+        k, recipe, rounding = len(centers), self.recipe, (self.width + 10) * ROUNDING
         runs = -(-(self.words - PACKED_FACTS) // processor.RUN) if recipe.packing == BYTES else 0
-        groups, rests = np.empty((-(-k // GROUP), self.words + runs, GROUP), np.float32), np.zeros(k, np.float32)
-        largest, relative = arrange(tiles, order, recipe, 1 - self.rounding, groups, rests)
-        slack = 1 + 2 * self.rounding
-        slop = Slop(np.float32(self.rounding), np.float32(largest * slack), np.float32(relative * slack))
-        return Panel(
-            centers.values,
-            groups,
-            order,
-            spots,
-            drift,
-            rests,
-            slop,
-            recipe.unit,
-            self.words,
-            recipe.packing,
-            recipe.kept > 0,
+        sketches, desk = np.empty((k, self.words + runs), np.float32), desk_for(1, self.width)
+        rows = Layout.of(centers.values)
+        sketch_centers(
+            rows, desk.rivals[:0], recipe, 1 - rounding, self.words, desk.row, desk.staging, desk.tile, sketches
         )
+        drift = np.zeros(whole_tiles(k), np.float32)
+        if centers.drift is not None and with_drift:
+            drift[:k] = (centers.drift * (recipe.unit * (1 + 2.0**-18)) + FLOOR).clip(max=3e38) * (centers.drift > 0)
+        return Panel(centers.values, sketches, drift, np.float32(rounding), recipe.unit, self.words, recipe.packing)
+
+
+class Choice(NamedTuple):
+    screen: Screen
+    keep: bool  # whether to hold the sketches, or make them anew for each search
+    patience: float  # how many float64 distances a row may take before a finer screen would clearly be faster
 
 
 class Screens:
-    """A data set's screens, fastest first. A block on which one rules out too little moves on to the next."""
+    """A data set's screens, finest first."""
 
     def __init__(self, outlook: Outlook) -> None:
         self.outlook = outlook
-        self.chain: list[Screen] = []
+        self.all: list[Screen] = []
         self.lock = threading.Lock()
+        self._choices: dict[tuple[bool, int], Choice] = {}
 
-    def choose(self, sample: Floats, centers: Floats) -> None:
-        """Decide from some rows and the first centres."""
-        centers = centers[:: -(-len(centers) // SAMPLE_ROWS)]
-        points, width, k = np.concatenate([centers, sample]), sample.shape[1], self.outlook.k
-        few = points[:: -(-len(points) // 64)]
+    def prepare(self, points: Floats) -> None:
+        """Take the origin and the unit from a few rows and centres."""
+        count, width = points.shape
         origin = np.zeros(padded(width))
-        origin[:width] = np.sort(few, axis=0)[len(few) // 4 : len(few) - len(few) // 4].mean(0)  # deaf to outliers
-        spreads = np.sort(np.abs(few - origin[:width]).max(1))
-        exponent = math.frexp(spreads[len(few) // 2] or spreads[-1])[1]
-        plain = Recipe(origin, 2.0 ** -max(exponent, -400), _NO_BASIS, 0, FLOATS)
+        origin[:width] = np.sort(points, axis=0)[count // 4 : count - count // 4].mean(0)  # deaf to outliers
+        spreads = np.sort(np.abs(points - origin[:width]).max(1))
+        recipe = Recipe.of(origin, 2.0 ** -max(math.frexp(spreads[count // 2] or spreads[-1])[1], -400))
+        packings = [FLOATS, *[HALVES, BYTES] * (processor.HAS_INTEGERS and width <= _MAX_PACKED_WIDTH)]
+        self.all = [Screen(recipe._replace(packing=packing), width) for packing in packings]
 
-        self.chain = [Screen(plain, width, self.outlook)]
-        best = self.chain[0].cycles(k, 0)
-        if processor.HAS_INTEGERS and width <= _MAX_PACKED_WIDTH:
-            for packing, measured in ((HALVES, 0.02), (BYTES, 1.2)):
-                packed = Screen(plain._replace(packing=packing), width, self.outlook)
-                if packed.cycles(k, measured) < 0.9 * best:
-                    self.chain.insert(0, packed)
-                    best = packed.cycles(k, measured)
-        if best * self.outlook.rows * self.outlook.scans > 10 * _TRIAL_CYCLES and best > 3 * _exact_cycles(width):
-            with _blas().limit(limits=1):  # its idle threads would spin on the cores that the search needs
-                trials = self._try_short_rows(
-                    plain._replace(packing=BYTES if processor.HAS_INTEGERS else FLOATS), points, len(centers)
-                )
-            self.chain[:0] = [short for cycles, short in trials if cycles < 0.9 * best]
+    def _room(self) -> float:
+        """Bytes that may be held for each row."""
+        width = self.all[0].width
+        return (2 * width if width >= 64 else 4 * width + 48) + _FREE_BYTES / self.outlook.rows - _LABEL_BYTES
 
-    def _try_short_rows(self, whole: Recipe, points: Floats, centers: int) -> list[tuple[float, Screen]]:
-        """Estimate the cost at each short width, from how many centres it leaves for a few held-out rows."""
-        width, k, held_out = points.shape[1], self.outlook.k, 48
-        widths = [kept for kept in _SHORT_WIDTHS if kept <= min(width, len(points)) // 3]
-        if not widths:
-            return []
-        points = ((points - whole.origin[:width]) * whole.unit).clip(-1e3, 1e3).astype(np.float32)
-        points, queries = points[:-held_out], points[-held_out:]
-        basis = _principal_directions(points, widths[-1])
-        stand_ins = points[: min(k, max(centers, SAMPLE_ROWS // 2))]
-        norms = np.square(queries).sum(1)[:, None], np.square(stand_ins).sum(1)
-        reach = (norms[1] - 2 * queries @ stand_ins.T).min(1, keepdims=True)
-        trials = []
-        for kept in widths:
-            heads = queries @ basis[:, :kept], stand_ins @ basis[:, :kept]
-            rests = [
-                np.sqrt((norm.ravel() - np.square(head).sum(1)).clip(0))
-                for norm, head in zip(norms, heads, strict=True)
-            ]
-            scores = norms[1] - 2 * (heads[0] @ heads[1].T + np.outer(*rests))
-            rivals = ((scores <= reach).sum() / held_out - 1) * k / len(stand_ins)
-            screen = Screen(whole._replace(kept=kept), width, self.outlook)
-            trials.append((screen.cycles(k, 1.5 + rivals), screen))
-        cycles, screen = min(trials, key=lambda trial: trial[0])
-        return [
-            (
-                cycles,
-                Screen(
-                    screen.recipe._replace(basis=grouped_basis(basis[:, : screen.recipe.kept])), width, self.outlook
-                ),
-            )
-        ]
+    @functools.cached_property
+    def bounds_pay(self) -> bool:
+        k, coarsest = self.outlook.k, self.all[-1]
+        fits = 4 * (whole_tiles(k) / LANES + coarsest.words) < self._room()
+        return fits and self.outlook.scans > 2 and min(each.cycles(k) - each.cycles(0) for each in self.all) > 25
 
+    def choose(self, bounded: bool, coarsest: int) -> Choice:
+        """The fastest screen for searches with or without bounds, of no coarser packing than that."""
+        if (bounded, coarsest) not in self._choices:
+            self._choices[bounded, coarsest] = self._choose(bounded, coarsest)
+        return self._choices[bounded, coarsest]
 
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
+    def _choose(self, bounded: bool, coarsest: int) -> Choice:
+        k, scans = self.outlook.k, self.outlook.scans if bounded or not self.bounds_pay else 1
+        room, scored = self._room() - bounded * 4 * k / LANES, k * _SCORED_SHARE if bounded else k
 
-    return ThreadpoolController().select(user_api="blas")
+        def keep(screen: Screen) -> bool:
+            return scans > 1 and 4 * screen.words < room
 
+        def cycles(screen: Screen) -> float:
+            return screen.cycles(scored) + screen.making_cycles / (scans if keep(screen) else 1)
 
-def _principal_directions(points: Singles, count: int) -> Singles:
-    """About the leading `count`, largest first, from one randomised power step."""
-    guess = points.T @ np.random.default_rng(0).standard_normal((len(points), count), dtype=np.float32)
-    span = np.linalg.qr(points.T @ (points @ guess))[0]
-    heads = points @ span
-    directions: Singles = span @ np.linalg.eigh(heads.T @ heads)[1][:, ::-1]
-    return directions
-
-
-def grouped_basis(directions: Singles) -> Singles:
-    """An orthonormal basis of the same span, turned at random so that no coordinate dwarfs the others in a byte."""
-    width, kept = directions.shape
-    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((kept, kept)))[0]
-    groups = np.zeros((FLOAT_FACTS + width, -(-kept // GROUP) * GROUP), np.float32)
-    groups[FLOAT_FACTS:, :kept] = np.linalg.qr(directions @ turn)[0]
-    return np.ascontiguousarray(groups.reshape(len(groups), -1, GROUP).transpose(1, 0, 2))
+        best = min((screen for screen in self.all if screen.recipe.packing <= coarsest), key=cycles)
+        finer = min((cycles(screen) for screen in self.all[: self.all.index(best)]), default=math.inf)
+        patience = _MEASURED[best.recipe.packing] + 0.5 + 1.5 * (finer - cycles(best)) / best.exact_cycles
+        return Choice(best, keep(best), patience)

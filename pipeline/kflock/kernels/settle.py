@@ -1,4 +1,4 @@
-"""The nearest centres of one tile: the screen rules out what it can, and float64 decides among the rest."""
+"""The nearest of some listed centres for one tile: the screen rules out what it can, and float64 decides the rest."""
 
 from typing import NamedTuple
 
@@ -6,210 +6,129 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kflock.arrays import Floats, Labels, Singles
-from kflock.kernels.bounds import INFINITY, Slop, at_least, at_most, lower_bound, score_limit, upper_bound
+from kflock.kernels.bounds import INFINITY, at_most, score_limit, upper_bound
 from kflock.kernels.exact import distance_to
 from kflock.kernels.jit import Pointer, Vector, inline, routine
 from kflock.kernels.layout import Layout, announce, widen
-from kflock.kernels.processor import FLOATS, LANES
-from kflock.kernels.simd import bits, fill, load, maximum, minimum, pointer, pop_lane, store, where
-from kflock.kernels.sketch import score_tile
-from kflock.kernels.tile import ERROR, NORM, REST
+from kflock.kernels.processor import BYTES, FLOATS, GROUP, HALVES, LANES
+from kflock.kernels.simd import advance, bits, fill, load, maximum, minimum, pointer, pop_lane, store, where
+from kflock.kernels.tile import NORM, REST, score_bytes, score_floats, score_halves
 
-_OPPOSED = np.float32(4 + 2.0**-16)
+_OPPOSED = np.float32(-2 - 2.0**-17)  # times a centre's stored rest, which is -2 times its own
 
 
 class Panel(NamedTuple):
-    """Centres made ready for one screen, those that moved furthest first. A spot is a place in that order."""
+    """Centres made ready for one screen."""
 
     centers: Floats
-    groups: Singles
-    order: Labels  # the label at each spot
-    spots: Labels  # the spot of each label
-    drift: Singles  # how far each label's centre moved, at most; 0 only if it did not change
-    rests: Singles  # by label
-    slop: Slop
+    sketches: Singles  # [label, word]
+    drift: Singles  # how far each centre moved, at most; 0 only if it did not change
+    rounding: np.float32
     unit: float
-    words: int  # in a sketch
+    words: int  # in a row's sketch
     packing: int
-    short: bool
 
 
 class Desk(NamedTuple):
-    """A thread's working memory."""
+    """A thread's working memory. A spot is a place in `listed`."""
 
+    listed: Labels  # the centres to score
     table: Singles  # [spot, lane] scores
-    rivals: Labels  # [lane, n] spots that the screen could not rule out
-    counts: Labels  # [lane] how many
     hits: NDArray[np.int64]  # (spot, lanes) pairs
-    scores: Singles  # [lane]
-    costs: Floats  # [lane] exact cost at the row's label, or -1
+    rivals: Labels  # one lane's spots
+    numbers: Labels  # [lane] which row it holds
+    labels: Labels  # [lane]
+    upper: Singles  # [lane] on the distance to the nearest listed centre
+    spare: Singles  # [lane]
     row: Floats
-
-
-class Lanes(NamedTuple):
-    """A tile of rows and, for each lane, its row number and what is known of it."""
-
-    tile: Pointer
-    rows: Pointer
-    labels: Pointer
-    upper: Pointer  # on the distance to the label's centre
-    lower: Pointer  # on the distance to any other
-    used: int  # a bit for each lane that holds a row
+    staging: Singles  # for making a sketch
+    tile: Singles
 
 
 @inline
-def _two_lowest(table: Pointer, count: int) -> tuple[Vector, Vector, Vector]:
-    lowest, second, spots = fill(INFINITY), fill(INFINITY), fill(np.int32(0))
+def score(tile: Pointer, panel: Panel, desk: Desk, first: int, count: int) -> None:
+    """Fill the table's lines for these spots, and up to a group more."""
+    listed, table, centers = pointer(desk.listed), pointer(desk.table), pointer(panel.sketches)
+    stride = panel.sketches.shape[1]
+    if panel.packing == HALVES:
+        for at in range(first, count, GROUP):
+            score_halves(tile, centers, stride, advance(listed, at), panel.words, advance(table, at * LANES))
+    elif panel.packing == BYTES:
+        for at in range(first, count, GROUP):
+            score_bytes(tile, centers, stride, advance(listed, at), panel.words, advance(table, at * LANES))
+    else:
+        for at in range(first, count, GROUP):
+            score_floats(tile, centers, stride, advance(listed, at), panel.words, advance(table, at * LANES))
+
+
+@inline
+def guess(tile: Pointer, panel: Panel, desk: Desk, count: int) -> tuple[Vector, Vector]:
+    """Label each lane by its lowest score. Returns an upper bound on that distance, and the second lowest score."""
+    table, listed = pointer(desk.table), pointer(desk.listed)
+    lowest, second, labels = fill(INFINITY), fill(INFINITY), fill(np.int32(0))
     for spot in range(count):
         scores = load(table, spot * LANES)
-        spots = where(scores < lowest, spot, spots)
+        labels = where(scores < lowest, listed[spot], labels)
         second = minimum(second, maximum(scores, lowest))
         lowest = minimum(scores, lowest)
-    return lowest, second, spots
+    store(pointer(desk.labels), 0, labels)
+    if panel.packing != FLOATS:  # the score took the two rests as parallel; they may be opposed
+        rests, stride = advance(pointer(panel.sketches), REST), panel.sketches.shape[1]
+        for lane in range(LANES):
+            pointer(desk.spare)[lane] = rests[pointer(desk.labels)[lane] * stride]
+        lowest = lowest + load(tile, REST * LANES) * load(pointer(desk.spare), 0) * _OPPOSED
+    return upper_bound(lowest, load(tile, NORM * LANES), panel.rounding), second
 
 
 @inline
-def find_rivals(desk: Desk, count: int, limit: Vector, used: int) -> tuple[int, Vector]:
-    """List each lane's spots that score below its limit. Returns the lanes that have any, and the lowest other score."""
-    table, hits, counts = pointer(desk.table), pointer(desk.hits), pointer(desk.counts)
-    lowest_other, found, contested = fill(INFINITY), 0, 0
+def find_hits(desk: Desk, count: int, limit: Vector, wanted: int) -> tuple[int, int]:
+    """List the spots that score below the limit in any wanted lane. Returns how many, and in which lanes."""
+    table, hits, found, reached = pointer(desk.table), pointer(desk.hits), 0, 0
     for spot in range(count):  # no branch: hits are too common to predict
-        scores = load(table, spot * LANES)
-        below = scores < limit
-        lowest_other = where(below, lowest_other, minimum(scores, lowest_other))
-        lanes = bits(below) & used
-        hits[found], hits[found + 1] = spot, lanes
-        found += 2 * (lanes != 0)
-    store(counts, 0, fill(np.int32(0)))
-    for hit in range(0, found, 2):
-        lanes = hits[hit + 1]
-        contested |= lanes
-        while lanes:
-            lane, lanes = pop_lane(lanes)
-            pointer(desk.rivals)[lane * desk.rivals.shape[1] + counts[lane]] = hits[hit]
-            counts[lane] += 1
-    return contested, lowest_other
+        lanes = bits(load(table, spot * LANES) < limit) & wanted
+        hits[2 * found], hits[2 * found + 1] = spot, lanes
+        found += lanes != 0
+        reached |= lanes
+    return found, reached
 
 
 @inline
-def announce_lanes(rows: Layout, numbers: Pointer, lanes: int) -> None:
+def list_rivals(desk: Desk, hits: int, lane: int) -> int:
+    count = 0
+    for hit in range(hits):
+        pointer(desk.rivals)[count] = pointer(desk.hits)[2 * hit]
+        count += pointer(desk.hits)[2 * hit + 1] >> lane & 1
+    return count
+
+
+@inline
+def announce_lanes(rows: Layout, desk: Desk, lanes: int) -> None:
     while lanes:
         lane, lanes = pop_lane(lanes)
-        announce(rows, numbers[lane])
-
-
-@inline
-def _measure_own(rows: Layout, panel: Panel, desk: Desk, lanes: Lanes, lane: int) -> None:
-    """With the lane's row widened on the desk, make its cost and upper bound exact."""
-    cost = distance_to(pointer(desk.row), panel.centers, lanes.labels[lane])
-    pointer(desk.costs)[lane], lanes.upper[lane] = cost, at_most(cost, panel.unit)
-
-
-@inline
-def _decide(rows: Layout, panel: Panel, desk: Desk, lanes: Lanes, lane: int) -> int:
-    """Compare a row's label with its rivals in float64. Returns how many distances that took."""
-    row, slop, measured = pointer(desk.row), panel.slop, 1
-    norm, error = lanes.tile[NORM * LANES + lane], lanes.tile[ERROR * LANES + lane]
-    widen(rows, lanes.rows[lane], row)
-    if pointer(desk.costs)[lane] < 0:
-        _measure_own(rows, panel, desk, lanes, lane)
-    label, lowest, second, lowest_skipped = lanes.labels[lane], pointer(desk.costs)[lane], np.inf, INFINITY
-    count, limit = pointer(desk.counts)[lane], INFINITY
-    for turn in range(count):
-        spot = pointer(desk.rivals)[lane * desk.rivals.shape[1] + turn]
-        score = pointer(desk.table)[spot * LANES + lane]
-        if score >= limit:
-            lowest_skipped = min(lowest_skipped, score)
-            continue
-        rival = pointer(panel.order)[spot]
-        cost = distance_to(row, panel.centers, rival)
-        measured += 1
-        second = min(second, max(cost, lowest))
-        if cost < lowest or (cost == lowest and rival < label):
-            label, lowest = rival, cost
-        if count > 2:
-            limit = score_limit(at_most(lowest, panel.unit), norm, error, slop)
-    lanes.labels[lane], lanes.upper[lane] = label, at_most(lowest, panel.unit)
-    lanes.lower[lane] = min(lanes.lower[lane], at_least(second, panel.unit))
-    if lowest_skipped < INFINITY:
-        lanes.lower[lane] = min(lanes.lower[lane], lower_bound(lowest_skipped, norm, error, slop))
-    return measured
-
-
-@inline
-def _own_bound(panel: Panel, desk: Desk, lanes: Lanes, scores: Vector) -> Vector:
-    """An upper bound from each lane's score at its label. The score took the two rests as parallel; they may be opposed."""
-    norm, error = load(lanes.tile, NORM * LANES), load(lanes.tile, ERROR * LANES)
-    if panel.packing != FLOATS:
-        for lane in range(LANES):
-            pointer(desk.scores)[lane] = pointer(panel.rests)[lanes.labels[lane]]
-        rests = load(lanes.tile, REST * LANES) * load(pointer(desk.scores), 0)
-        scores = scores + rests * _OPPOSED
-    elif panel.short:
-        return fill(INFINITY)
-    return upper_bound(scores, norm, error, panel.slop)
-
-
-@inline
-def guess(panel: Panel, desk: Desk, lanes: Lanes, barred: Pointer) -> bool:
-    """Score a tile against a panel in label order, and label each row by its lowest score. Returns whether that is sure.
-
-    The label `barred[lane]` cannot win, unless it is -1.
-    """
-    table, count = pointer(desk.table), len(panel.order)
-    score_tile(lanes.tile, pointer(panel.groups), panel.words, count, panel.packing, table)
-    if barred[0] >= 0:
-        for lane in range(LANES):
-            table[barred[lane] * LANES + lane] = INFINITY
-    lowest, second, spots = _two_lowest(table, count)
-    store(lanes.labels, 0, spots)
-    upper = _own_bound(panel, desk, lanes, lowest)
-    lower = lower_bound(second, load(lanes.tile, NORM * LANES), load(lanes.tile, ERROR * LANES), panel.slop)
-    sure: bool = not lanes.used & ~bits(upper < lower)
-    store(lanes.upper, 0, upper)
-    store(lanes.lower, 0, lower if sure else fill(INFINITY))
-    return sure
-
-
-@inline
-def _lowest(table: Pointer, count: int) -> Vector:
-    even, odd = fill(INFINITY), fill(INFINITY)
-    for spot in range(count):
-        even, odd = odd, minimum(load(table, spot * LANES), even)
-    return minimum(even, odd)
+        announce(rows, pointer(desk.numbers)[lane])
 
 
 @routine
-def settle(rows: Layout, panel: Panel, desk: Desk, lanes: Lanes, count: int, scored: bool) -> int:
-    """Label a tile's rows, given that only the first `count` spots and their present labels can win.
-
-    Returns how many float64 distances it took.
-    """
-    table, own, slop = pointer(desk.table), pointer(desk.scores), panel.slop
-    norm, error = load(lanes.tile, NORM * LANES), load(lanes.tile, ERROR * LANES)
-    if not scored:
-        score_tile(lanes.tile, pointer(panel.groups), panel.words, count, panel.packing, table)
-    for lane in range(LANES):  # a row's own centre is no rival
-        spot = pointer(panel.spots)[lanes.labels[lane]]
-        cell = min(spot, count) * LANES + lane  # the table has a spare line
-        own[lane] = table[cell] if spot < count else INFINITY
-        table[cell] = INFINITY
-        pointer(desk.costs)[lane] = -1.0
-    store(lanes.upper, 0, minimum(_own_bound(panel, desk, lanes, load(own, 0)), load(lanes.upper, 0)))
-    measured = 0
-    if panel.short:  # that bound is loose, and would make rivals of too many
-        doubtful = lanes.used & ~bits(load(lanes.upper, 0) < lower_bound(_lowest(table, count), norm, error, slop))
-        announce_lanes(rows, lanes.rows, doubtful)
-        while doubtful:
-            lane, doubtful = pop_lane(doubtful)
-            widen(rows, lanes.rows[lane], pointer(desk.row))
-            _measure_own(rows, panel, desk, lanes, lane)
-            measured += 1
-    limit = score_limit(load(lanes.upper, 0), norm, error, slop)
-    contested, lowest_other = find_rivals(desk, count, limit, lanes.used)
-    announce_lanes(rows, lanes.rows, contested)
-    store(lanes.lower, 0, minimum(lower_bound(lowest_other, norm, error, slop), load(lanes.lower, 0)))
-    while contested:
-        lane, contested = pop_lane(contested)
-        measured += _decide(rows, panel, desk, lanes, lane)
+def decide(rows: Layout, tile: Pointer, panel: Panel, desk: Desk, count: int, unsure: int) -> int:
+    """Replace the unsure lanes' guesses by what float64 says. Returns how many distances that took."""
+    announce_lanes(rows, desk, unsure)
+    row, labels, upper, measured = pointer(desk.row), pointer(desk.labels), pointer(desk.upper), 0
+    hits, _ = find_hits(desk, count, score_limit(load(upper, 0), load(tile, NORM * LANES), panel.rounding), unsure)
+    while unsure:
+        lane, unsure = pop_lane(unsure)
+        widen(rows, pointer(desk.numbers)[lane], row)
+        label = guessed = labels[lane]
+        lowest, norm = distance_to(row, panel.centers, guessed), tile[NORM * LANES + lane]
+        limit = score_limit(at_most(lowest, panel.unit), norm, panel.rounding)
+        measured += 1
+        for turn in range(list_rivals(desk, hits, lane)):
+            spot = pointer(desk.rivals)[turn]
+            rival = pointer(desk.listed)[spot]
+            if rival != guessed and pointer(desk.table)[spot * LANES + lane] < limit:
+                cost = distance_to(row, panel.centers, rival)
+                measured += 1
+                if cost < lowest or (cost == lowest and rival < label):
+                    label, lowest = rival, cost
+                    limit = score_limit(at_most(lowest, panel.unit), norm, panel.rounding)
+        labels[lane], upper[lane] = label, min(at_most(lowest, panel.unit), upper[lane])
     return measured

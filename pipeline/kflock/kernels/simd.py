@@ -108,6 +108,7 @@ for _operator in [
     (operator.or_, "", "or_"),
     (operator.lshift, "", "shl"),
     (operator.lt, "<", "<"),
+    (operator.gt, ">", ">"),
     (operator.eq, "==", "=="),
 ]:
     _define_operator(*_operator)
@@ -256,18 +257,25 @@ def _define_unary(name: str) -> Callable[..., Any]:
 sqrt, absolute = _define_unary("sqrt"), _define_unary("fabs")
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, by adding halves."""
+def _define_fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    @intrinsic
+    def fold(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            while (half := value.type.count // 2) > 0:
+                value = combine(
+                    builder, *(shuffle(builder, value, value, list(range(at, at + half))) for at in (0, half))
+                )
+            return builder.extract_element(value, I32(0))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = args[0]
-        while (half := value.type.count // 2) > 0:
-            low, high = (shuffle(builder, value, value, list(range(at, at + half))) for at in (0, half))
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, I32(0))
+        return vector.scalar(vector), emit
 
-    return vector.scalar(vector), emit
+    return fold
+
+
+# Of the lanes, by combining halves.
+total = _define_fold(lambda builder, low, high: builder.fadd(low, high))
+least = _define_fold(lambda builder, low, high: builder.select(builder.fcmp_ordered("<", low, high), low, high))
 
 
 @intrinsic
@@ -290,8 +298,3 @@ def pop_lane(_: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, result, [builder.cttz(args[0], ir.IntType(1)(1)), others])
 
     return result(types.int64), emit
-
-
-@intrinsic
-def count_lanes(_: Any, lanes: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])

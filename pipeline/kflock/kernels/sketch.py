@@ -1,7 +1,7 @@
-"""Sketches: cheap stand-ins for rows and centres, each with a bound on its distance from what it stands for.
+"""Sketches: cheap stand-ins for rows and centres.
 
-A row is moved to the screen's origin, scaled, clamped and rounded to float32. It may then be shortened, and may
-then be rounded to whole numbers. docs/exactness.md proves the bounds.
+A row is moved to the screen's origin, scaled, clamped and rounded to float32. It may then be rounded to whole numbers,
+with a rest that bounds what was lost. docs/exactness.md proves the bounds.
 """
 
 from typing import Any, NamedTuple
@@ -9,9 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kflock.arrays import Floats, Labels, Singles
-from kflock.kernels.jit import Pointer, Vector, inline, kernel
-from kflock.kernels.layout import Layout, announce, widen
-from kflock.kernels.processor import BYTES, FLOATS, GROUP, HALVES, HAS_VNNI, LANES, RUN, Levels
+from kflock.kernels.jit import Pointer, Vector, inline, kernel, routine
+from kflock.kernels.layout import Layout, announce, is_plain_float32, last_octet, widen
+from kflock.kernels.processor import (
+    BYTES,
+    CENTER_LEVELS,
+    FLOATS,
+    HALF_LEVELS,
+    HALVES,
+    HAS_VNNI,
+    LANES,
+    ROW_LEVELS,
+    RUN,
+    Levels,
+)
 from kflock.kernels.simd import (
     OCTET,
     absolute,
@@ -20,6 +31,7 @@ from kflock.kernels.simd import (
     fill,
     load,
     load8,
+    load_first,
     maximum,
     minimum,
     pointer,
@@ -28,24 +40,15 @@ from kflock.kernels.simd import (
     store,
     typed,
 )
-from kflock.kernels.tile import (
-    ERROR,
-    FLOAT_FACTS,
-    NORM,
-    PACKED_FACTS,
-    REST,
-    SCALE,
-    score_bytes,
-    score_floats,
-    score_halves,
-    transpose8,
-)
+from kflock.kernels.tile import FLOAT_FACTS, NORM, PACKED_FACTS, REST, SCALE, transpose8
 
 CLAMP = 2.0**40  # coordinates stay under this, so that their squares are finite in float32
 FLOOR = np.float32(2.0**-58)  # more than underflow can take from any length
 ROUNDING = 2.0**-22  # four float32 roundings
 _ZERO = np.float32(0)
-_FLOATS: Any = np.int64(FLOATS)  # a literal would compile the callee once more
+# Not literals, each of which would compile the callee once more.
+FOR_ROWS: Any = np.False_
+_FOR_CENTERS: Any = np.True_
 _ROUNDER = np.float32(3 * 2**22)  # adding this leaves round(x) in a float's lowest bits
 _BYTE_ERROR, _HALF_ERROR = 2.0**-7, 2.0**-14  # typical, relative to a row's length
 
@@ -55,39 +58,59 @@ class Recipe(NamedTuple):
 
     origin: Floats  # padded to whole octets
     unit: float  # a power of two
-    basis: Singles  # orthonormal directions, in groups like centres
-    kept: int  # how many of them; 0 keeps whole rows
+    shift: Singles  # the origin times the unit; empty if float32 cannot hold these
     packing: int  # coordinates in a word
 
-
-@inline
-def score_tile(tile: Pointer, groups: Pointer, words: int, count: int, packing: int, table: Pointer) -> None:
-    """Score a tile against the first `count` centres, rounded up to whole groups."""
-    if packing == HALVES:
-        for first in range(0, count, GROUP):
-            score_halves(tile, advance(groups, first * words), words, advance(table, first * LANES))
-    elif packing == BYTES:
-        stride = words + (words - PACKED_FACTS + RUN - 1) // RUN
-        for first in range(0, count, GROUP):
-            score_bytes(tile, advance(groups, first * stride), words, advance(table, first * LANES))
-    else:
-        for first in range(0, count, GROUP):
-            score_floats(tile, advance(groups, first * words), words, advance(table, first * LANES))
+    @staticmethod
+    def of(origin: Floats, unit: float) -> "Recipe":
+        if not 1 / CLAMP < unit < CLAMP or np.abs(origin).max() * unit > CLAMP:
+            return Recipe(origin, unit, np.empty(0, np.float32), FLOATS)
+        shift = (origin * unit).astype(np.float32)
+        return Recipe(shift.astype(np.float64) / unit, unit, shift, FLOATS)
 
 
 @inline
-def _stage(rows: Layout, first: int, recipe: Recipe, row: Pointer, staged: Pointer, coordinates: Pointer) -> None:
-    """Lay a tile of rows across the lanes as float32. Lanes past the end repeat the last row."""
-    origin, stride = pointer(recipe.origin), len(recipe.origin)
+def row_at(rows: Layout, order: Labels, place: int) -> int:
+    """Places past the end repeat the last row."""
+    place = min(place, rows.length - 1)
+    return pointer(order)[place] if len(order) else place
+
+
+@inline
+def _clamped(values: Vector) -> Vector:
+    return maximum(minimum(values, CLAMP), -CLAMP)
+
+
+@inline
+def _move(rows: Layout, index: int, recipe: Recipe, row: Pointer, out: Pointer) -> None:
+    if len(recipe.shift) and is_plain_float32(rows):  # the same one rounding, without the way through float64
+        source, shift, last = (
+            typed(rows.address + index * rows.row_stride, np.float32),
+            pointer(recipe.shift),
+            last_octet(rows.width),
+        )
+        for at in range(0, last, OCTET):
+            store(out, at, _clamped(load8(source, at) * recipe.unit - load8(shift, at)))
+        store(out, last, _clamped(load_first(source, last, rows.width - last) * recipe.unit - load8(shift, last)))
+        return
+    widen(rows, index, row)
+    for at in range(0, len(recipe.origin), OCTET):
+        store(
+            out, at, _clamped(convert((load8(row, at) - load8(pointer(recipe.origin), at)) * recipe.unit, np.float32))
+        )
+
+
+@inline
+def _stage(rows: Layout, order: Labels, first: int, recipe: Recipe, row: Pointer, staging: Pointer) -> None:
+    """Lay a tile of rows across the lanes as float32, at the start of `staging`."""
+    stride = len(recipe.origin)
+    octet = advance(staging, stride * LANES)
     for lane in range(0, LANES, OCTET):
         for member in range(OCTET):
-            announce(rows, first + lane + member + OCTET)
-            widen(rows, min(first + lane + member, rows.length - 1), row)
-            for at in range(0, stride, OCTET):
-                moved = convert((load8(row, at) - load8(origin, at)) * recipe.unit, np.float32)
-                store(staged, member * stride + at, maximum(minimum(moved, CLAMP), -CLAMP))
+            announce(rows, row_at(rows, order, first + lane + member + OCTET))
+            _move(rows, row_at(rows, order, first + lane + member), recipe, row, advance(octet, member * stride))
         for at in range(0, stride, OCTET):
-            transpose8(advance(staged, at), stride, advance(coordinates, at * LANES + lane))
+            transpose8(advance(octet, at), stride, advance(staging, at * LANES + lane))
 
 
 @inline
@@ -130,58 +153,43 @@ def _pack(coordinates: Pointer, depth: int, packing: int, scale: Vector, out: Po
     return kept, lost
 
 
-@kernel
-def sketch_rows(
-    rows: Layout, recipe: Recipe, levels: Levels, centers: bool, row: Floats, scratch: Singles, tiles: Singles
+@routine
+def sketch_tile(
+    rows: Layout,
+    order: Labels,
+    first: int,
+    recipe: Recipe,
+    centers: bool,
+    row: Pointer,
+    coordinates: Pointer,
+    tile: Pointer,
 ) -> None:
-    """Fill tiles[tile, word, lane]. `scratch` has room for `scratch_size` values."""
-    stride, growth = len(recipe.origin), 1 + (rows.width + 8) * ROUNDING
-    whole = pointer(scratch)
-    short = advance(whole, (FLOAT_FACTS + stride) * LANES)
-    staged = advance(short, (recipe.kept + GROUP) * LANES)
+    depth = rows.width
+    _stage(rows, order, first, recipe, row, coordinates)
+    norm = _squares(coordinates, depth)
+    store(tile, NORM * LANES, norm)
+    if recipe.packing == FLOATS:
+        for at in range(0, depth * LANES, LANES):
+            store(tile, FLOAT_FACTS * LANES + at, load(coordinates, at))
+        return
+    out = typed(advance(tile, PACKED_FACTS * LANES), np.int32)
+    if recipe.packing == BYTES:  # as constants, so that the loops unroll
+        scale, typical = _step(coordinates, depth, BYTES, CENTER_LEVELS if centers else ROW_LEVELS), _BYTE_ERROR
+        kept, lost = _pack(coordinates, depth, BYTES, scale, out)
+    else:
+        scale, typical = _step(coordinates, depth, HALVES, HALF_LEVELS), _HALF_ERROR
+        kept, lost = _pack(coordinates, depth, HALVES, scale, out)
+    # A row's rest times a centre's bounds what rounding did to their product.
+    lost = sqrt(lost) + sqrt(kept) * ROUNDING + FLOOR
+    along, across = (sqrt(kept), lost / typical) if centers else (lost, sqrt(norm) * typical)
+    store(tile, SCALE * LANES, scale)
+    store(tile, REST * LANES, (sqrt(along * along + across * across) + FLOOR) * (1 + (depth + 8) * ROUNDING))
+
+
+@kernel
+def sketch_rows(rows: Layout, order: Labels, recipe: Recipe, row: Floats, staging: Singles, tiles: Singles) -> None:
     for index in range(len(tiles)):
-        tile, coordinates, depth = pointer(tiles[index]), advance(whole, FLOAT_FACTS * LANES), rows.width
-        _stage(rows, index * LANES, recipe, pointer(row), staged, coordinates)
-        norm = _squares(coordinates, depth)
-        error, rest = sqrt(norm) * ROUNDING, fill(_ZERO)
-        if recipe.kept:
-            score_tile(whole, pointer(recipe.basis), FLOAT_FACTS + depth, recipe.kept, _FLOATS, short)
-            projection_error = (depth + 8) * np.sqrt(recipe.kept) * ROUNDING / 4
-            coordinates, depth = short, recipe.kept
-            head = _squares(coordinates, depth)
-            rest, doubt = sqrt(maximum(norm - head, 0.0)), norm * (3 * projection_error)
-            error += sqrt(norm) * projection_error + doubt / maximum(maximum(rest, sqrt(doubt)), FLOOR)
-            norm = head
-        if recipe.packing != FLOATS:
-            scale, out = (
-                _step(coordinates, depth, recipe.packing, levels),
-                typed(advance(tile, PACKED_FACTS * LANES), np.int32),
-            )
-            if recipe.packing == BYTES:  # as constants, so that the loops unroll
-                kept, lost = _pack(coordinates, depth, BYTES, scale, out)
-            else:
-                kept, lost = _pack(coordinates, depth, HALVES, scale, out)
-            lost = sqrt(lost) + sqrt(kept) * ROUNDING + FLOOR
-            if recipe.kept:
-                norm, error = kept, error + lost
-            else:  # a row's rest times a centre's bounds what rounding did to their product
-                typical = _BYTE_ERROR if recipe.packing == BYTES else _HALF_ERROR
-                along, across = (sqrt(kept), lost / typical) if centers else (lost, sqrt(norm) * typical)
-                rest = (sqrt(along * along + across * across) + FLOOR) * growth
-            store(tile, SCALE * LANES, scale)
-            store(tile, REST * LANES, rest)
-        else:
-            for at in range(0, depth * LANES, LANES):
-                store(tile, FLOAT_FACTS * LANES + at, load(coordinates, at))
-            if recipe.kept:
-                store(tile, (FLOAT_FACTS + depth) * LANES, rest)
-        store(tile, NORM * LANES, norm + rest * rest if recipe.kept else norm)
-        store(tile, ERROR * LANES, error * growth)
-
-
-def scratch_size(recipe: Recipe) -> int:
-    stride = len(recipe.origin)
-    return (FLOAT_FACTS + stride + recipe.kept + GROUP) * LANES + OCTET * stride
+        sketch_tile(rows, order, index * LANES, recipe, FOR_ROWS, pointer(row), pointer(staging), pointer(tiles[index]))
 
 
 @inline
@@ -193,42 +201,32 @@ def _arrange_bytes(source: Pointer, words: int, target: Pointer) -> None:
             four: Any = np.int64(source[word * LANES])
             low += (four & 255) + (four >> 8 & 255) - 2 * 128
             high += (four >> 16 & 255) + (four >> 24 & 255) - 2 * 128
-            target[word * GROUP] = four ^ 0x80808080
-        target[(words + run) * GROUP] = -128 * (low + high) if HAS_VNNI else (-128 * low & 0xFFFF) | -128 * high << 16
+            target[word] = four ^ 0x80808080
+        target[words + run] = -128 * (low + high) if HAS_VNNI else (-128 * low & 0xFFFF) | -128 * high << 16
 
 
 @kernel
-def arrange(
-    tiles: Singles, order: Labels, recipe: Recipe, shrink: float, groups: Singles, rests: Singles
-) -> tuple[float, float]:
-    """Turn sketched centres into groups[group, word, centre] whose scores are shrink * |c|^2 - 2 x.c.
-
-    Returns the largest error of a sketch, and the largest relative to its length.
-    """
-    words, largest, relative = tiles.shape[1], 0.0, 0.0
-    for spot in range(len(groups) * GROUP):
-        center = order[min(spot, len(order) - 1)]
-        source = advance(pointer(tiles), center // LANES * words * LANES + center % LANES)
-        target = advance(pointer(groups[spot // GROUP]), spot % GROUP)
-        norm, error = source[NORM * LANES], source[ERROR * LANES]
-        largest, relative = max(largest, error), max(relative, error / (np.sqrt(np.float64(norm)) + FLOOR))
-        target[NORM * GROUP] = norm * shrink
+def sketch_centers(
+    rows: Layout,
+    order: Labels,
+    recipe: Recipe,
+    shrink: float,
+    words: int,
+    row: Floats,
+    staging: Singles,
+    tile: Singles,
+    out: Singles,
+) -> None:
+    """Fill out[label, word] so that scores come out as shrink * |c|^2 - 2 x.c."""
+    for label in range(rows.length):
+        if label % LANES == 0:
+            sketch_tile(rows, order, label, recipe, _FOR_CENTERS, pointer(row), pointer(staging), pointer(tile))
+        source, target = advance(pointer(tile), label % LANES), pointer(out[label])
+        target[NORM] = source[NORM * LANES] * shrink
         for word in range(FLOAT_FACTS, words if recipe.packing == FLOATS else PACKED_FACTS):
-            target[word * GROUP] = -2 * source[word * LANES]
+            target[word] = -2 * source[word * LANES]
         if recipe.packing == BYTES:
             _arrange_bytes(typed(source, np.int32), words, typed(target, np.int32))
         elif recipe.packing == HALVES:
-            target[ERROR * GROUP] = 0
             for word in range(PACKED_FACTS, words):
-                typed(target, np.int32)[word * GROUP] = typed(source, np.int32)[word * LANES]
-        if recipe.packing != FLOATS:
-            rests[center] = source[REST * LANES]
-    return largest, relative
-
-
-@kernel
-def rank_drift(drift: Floats, unit: float, order: Labels, spots: Labels, bounds: Singles) -> None:
-    """Invert `order`, and round each drift up into the screen's unit."""
-    for spot in range(len(order)):
-        label = order[spot]
-        spots[label], bounds[label] = spot, drift[label] * unit * (1 + 2.0**-18) + (FLOOR if drift[label] else 0.0)
+                typed(target, np.int32)[word] = typed(source, np.int32)[word * LANES]

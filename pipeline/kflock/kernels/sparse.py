@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from kflock.arrays import Floats, Indices, Labels, Matrix, Singles
+from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels import sparse_kernels as kernels
 from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, readable
-from kflock.kernels.rows import NO_BOUNDS, Assignment, Pairs, Rows
+from kflock.kernels.rows import Assignment, Pairs, Rows
 from kflock.kernels.scratch import aligned, row_buffer
 from kflock.kernels.simd import OCTET
 from kflock.metrics import Metric
@@ -105,12 +105,10 @@ class SparseRows(Rows):
         search = functools.partial(kernels.find_closer, self._csr(), _dense(centers), _table(centers), limits)
         return self._collect_pairs(search, len(centers))
 
-    def _search(
-        self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels
-    ) -> tuple[Labels, Singles]:
+    def _search(self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels) -> tuple[Labels, None]:
         labels = np.zeros(self.padded_length, np.int32)
         kernels.find_nearest(self._csr(), _dense(centers), _table(centers), barred, labels)
-        return labels, NO_BOUNDS  # sparse rows are about as far from every centre, so bounds spare nothing
+        return labels, None  # sparse rows are about as far from every centre, so bounds spare nothing
 
     def _sum_moves(
         self,

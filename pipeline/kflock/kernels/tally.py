@@ -19,9 +19,9 @@ FACTS = 8
 def count_move(facts: Floats, label: int, weight: float, cost: float, energy: float) -> None:
     """Record that a row came to a cluster or, with a negative weight, left it. `energy` is its squared length."""
     own = advance(pointer(facts), label * FACTS)
-    own[ROWS] += 1.0 if weight > 0 else -1.0
-    own[WEIGHT] += weight
+    own[ROWS] += np.sign(weight)
     own[COST] += weight * cost
+    own[WEIGHT] += weight
     own[ENERGY] += weight * energy
     own[MOVES] += 1.0
     own[WEIGHT_MOVED] += abs(weight)

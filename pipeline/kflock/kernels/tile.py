@@ -1,7 +1,7 @@
 """The register tile: LANES rows against GROUP centres, as floats or as packed integers.
 
 Rows lie across the lanes and centre values are broadcast, so nothing downstream needs a horizontal step.
-A tile is an array [word, lane] and a group an array [word, centre]: first the facts, then the coordinates.
+A tile is an array [word, lane], and a centre's sketch a line of words: first the facts, then the coordinates.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from numba.core import cgutils, types
 from kflock.kernels.processor import GROUP, HAS_INTEGERS, HAS_VNNI, LANES, REGISTER_LANES, RUN
 from kflock.kernels.simd import I32, I64, OCTET, call, intrinsic, repeat, shuffle, vector_at
 
-# Facts of a row. A group holds its score offset, scale and rest in the same places.
+# Facts of a row. A centre holds its score offset, scale and rest in the same places.
 # For bytes, it ends in a bias for each run.
-NORM, ERROR, SCALE, REST = range(4)
-FLOAT_FACTS, PACKED_FACTS = 2, 4
+NORM, SCALE, REST = range(3)
+FLOAT_FACTS, PACKED_FACTS = 1, 3
 
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), REGISTER_LANES), ir.VectorType(I32, REGISTER_LANES)
 _REGISTERS = range(LANES // REGISTER_LANES)
@@ -58,10 +58,12 @@ def _end_run(builder: Any, sums: Any) -> Any:
 
 
 class _Emitter:
-    """Writes the code for one tile and one group."""
+    """Writes the code for one tile and one group of listed centres."""
 
-    def __init__(self, builder: Any, tile: Any, group: Any, words: Any, table: Any) -> None:
-        self.builder, self.tile, self.group, self.words, self.table = builder, tile, group, words, table
+    def __init__(self, builder: Any, tile: Any, centers: Any, stride: Any, listed: Any, words: Any, table: Any) -> None:
+        self.builder, self.tile, self.words, self.table = builder, tile, words, table
+        labels = [builder.sext(builder.load(builder.gep(listed, [I64(spot)])), I64) for spot in range(GROUP)]
+        self.centers = [builder.gep(centers, [builder.mul(label, stride)]) for label in labels]
 
     def register(self, start: Any, word: Any, index: int) -> Any:
         offset = self.builder.add(self.builder.mul(word, I64(LANES)), I64(index * REGISTER_LANES))
@@ -71,13 +73,13 @@ class _Emitter:
         return self.builder.load(self.register(self.tile, word, index), align=4)
 
     def of_center(self, word: Any, center: int) -> Any:
-        offset = self.builder.add(self.builder.mul(word, I64(GROUP)), I64(center))
-        return repeat(self.builder, self.builder.load(self.builder.gep(self.group, [offset])), REGISTER_LANES)
+        return repeat(self.builder, self.builder.load(self.builder.gep(self.centers[center], [word])), REGISTER_LANES)
 
     def products(self, multiply: Callable[..., Any], initial: Any, start: Any, stop: Any) -> dict[tuple[int, int], Any]:
-        """For each cell, the group's word `initial` plus the products of the words from `start` to `stop`."""
-        builder = self.builder
-        sums = {cell: cgutils.alloca_once_value(builder, self.of_center(initial, cell[0])) for cell in _CELLS}
+        """For each cell, the centre's word `initial`, if any, plus the products of the words from `start` to `stop`."""
+        builder, zeros = self.builder, ir.Constant(_FLOATS, None)
+        firsts = [zeros if initial is None else self.of_center(initial, center) for center in range(GROUP)]
+        sums = {cell: cgutils.alloca_once_value(builder, firsts[cell[0]]) for cell in _CELLS}
         with cgutils.for_range(builder, stop, start=start) as loop:
             rows = [self.of_row(loop.index, index) for index in _REGISTERS]
             for (center, index), slot in sums.items():
@@ -94,7 +96,7 @@ class _Emitter:
             self.put(cell, scores)
 
     def halves(self) -> None:
-        sums = self.products(_multiply_halves, I64(ERROR), I64(PACKED_FACTS), self.words)  # a group's is 0
+        sums = self.products(_multiply_halves, None, I64(PACKED_FACTS), self.words)
         self.scale({cell: self.builder.bitcast(value, _INTEGERS) for cell, value in sums.items()})
 
     def bytes(self) -> None:
@@ -120,16 +122,16 @@ class _Emitter:
 
 def _define_scorer(write: Callable[[_Emitter], None]) -> Callable[..., Any]:
     @intrinsic
-    def score(_: Any, tile: Any, group: Any, words: Any, table: Any) -> Any:
+    def score(_: Any, tile: Any, centers: Any, stride: Any, listed: Any, words: Any, table: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             write(_Emitter(builder, *args))
 
-        return types.void(tile, group, types.int64, table), emit
+        return types.void(tile, centers, types.int64, listed, types.int64, table), emit
 
     return score
 
 
-# Each writes table[centre, lane] = the centre's offset + the dot product of their coordinates.
+# Each writes table[spot, lane] = the centre's offset + the dot product of their coordinates.
 score_floats = _define_scorer(_Emitter.floats)
 # Integer screens are never chosen without their instructions.
 score_halves = _define_scorer(_Emitter.halves) if HAS_INTEGERS else score_floats

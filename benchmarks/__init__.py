@@ -1,0 +1,1 @@
+"""Times kflock beside its peers. Run `python -m benchmarks --help`."""

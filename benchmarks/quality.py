@@ -1,0 +1,135 @@
+"""Whole fits with each library's own seeding: inertia against time."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import peers as peer
+from benchmarks.timing import PUBLIC_DATA, chosen, excess, heads, inertia, line, over_seeds, peers, program, ratio
+from benchmarks.workloads import WORKLOADS, mixture
+from kflock import KMeans
+
+LOWEST_KNOWN = [
+    ("sipu/s1.data.gz", 15, 8.917650e12),
+    ("sipu/s2.data.gz", 15, 1.327919e13),
+    ("sipu/s4.data.gz", 15, 1.570323e13),
+    ("sipu/a1.data.gz", 20, 1.214626e10),
+    ("sipu/a3.data.gz", 50, 2.893742e10),
+    ("sipu/unbalance.data.gz", 8, 2.144921e11),
+    ("sipu/birch1.data.gz", 100, 9.277285e13),
+    ("tables/spambase.data", 20, 2.137049e7),
+    ("tables/spambase.data", 50, 5.748856e6),
+    ("tables/spambase.data", 100, 1.995916e6),
+    ("tables/points80.txt", 4, 6.692804e2),
+]
+PAPER_COSTS = {20: 2.34e7, 50: 6.6e6, 100: 2.4e6}  # k-means|| and Lloyd on spambase (Bahmani et al. 2012)
+PICTURE = Path(__file__).parents[1] / "docs" / "inertia-time.svg"
+
+
+def quick_settings(rows, k):
+    plain = {"refine": False, "init": "k-means++"}
+    return {
+        "default": {},
+        "max_iter=2": {"max_iter": 2},
+        "sample": {"sample": min(max(256 * k, 20_000), len(rows) // 2), "max_iter": 8},
+        "minibatch, refine=False": {"algorithm": "minibatch", **plain},
+        "sample, refine=False": {"sample": min(500 * k, len(rows)), "max_iter": 10, **plain},
+    }
+
+
+def ours(rows, k, seed, **settings):
+    return KMeans(k, random_state=seed, **settings).fit(rows).cluster_centers_
+
+
+def default():
+    heads("work", "scikit-learn s", "kflock s", "ratio", "kflock's inertia", "passes", "with n_init=10")
+    for name in chosen(WORKLOADS):
+        rows, k = WORKLOADS[name]()
+        own, own_inertia = over_seeds(partial(ours, rows, k), rows)
+        passes = [
+            KMeans(k, random_state=0, n_init=n).fit(rows).n_passes_ if name in ("narrow", "mid") else ""
+            for n in (1, 10)
+        ]
+        for fit in peers({0: lambda seed, rows=rows, k=k: peer.scikit_learn(rows, k, random_state=seed)}).values():
+            other, other_inertia = over_seeds(fit, rows)
+            line(name, other, own, ratio(other, own), excess(own_inertia, other_inertia), *passes)
+            break
+        else:
+            line(name, "", own, "", f"{own_inertia:.7g}", *passes)
+
+
+def public():
+    heads("data", "k", "above the lowest known", "bkmeans s", "kflock s", "ratio", "refine=False, to the paper")
+    for name, k, lowest in LOWEST_KNOWN:
+        rows = np.loadtxt(PUBLIC_DATA / name, delimiter="," if "spambase" in name else None)
+        own, own_inertia = over_seeds(partial(ours, rows, k), rows)
+        other = over_seeds(partial(peer.bkmeans, rows, k), rows, patience=10)[0]
+        plain = (
+            excess(over_seeds(partial(ours, rows, k, refine=False), rows, 11)[1], PAPER_COSTS[k])
+            if "spambase" in name
+            else ""
+        )
+        line(Path(name).name.partition(".")[0], k, excess(own_inertia, lowest), other, own, ratio(other, own), plain)
+
+
+def quick():
+    heads("work", "peer's default", "peer s", "quickest kflock setting at or under its inertia", "kflock s", "ratio")
+    points = {}
+    for name in chosen(["narrow", "mid", "wide", "fashion"]):
+        rows, k = WORKLOADS[name]()
+        own = {
+            label: over_seeds(partial(ours, rows, k, **settings), rows, patience=6)
+            for label, settings in quick_settings(rows, k).items()
+        }
+        others = {
+            "faiss": lambda seed, rows=rows, k=k: peer.faiss(rows, k, seed=seed),
+            "SuperKMeans": lambda seed, rows=rows, k=k: peer.superkmeans(rows, k, seed=seed),
+            "MiniBatchKMeans": partial(peer.minibatch, rows, k),
+        }
+        others = {who: over_seeds(fit, rows, patience=10) for who, fit in peers(others).items()}
+        for who, (seconds, reached) in others.items():
+            good = sorted((time, label) for label, (time, cost) in own.items() if cost <= reached)
+            line(
+                name,
+                who,
+                seconds,
+                *((good[0][1], good[0][0], ratio(seconds, good[0][0])) if good else ("none", "", "")),
+            )
+        for label, (seconds, reached) in (own | others).items():
+            print(f"{name}, {label}: {seconds:.3g} s, {reached:.6g}", file=sys.stderr)
+        points[name] = own, others
+    if len(points) == 4 and others:
+        draw(points)
+
+
+def draw(points):
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, panels = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
+    for panel, (name, (own, others)) in zip(panels.flat, points.items(), strict=True):
+        lowest = min(cost for _, cost in (own | others).values())
+        for (label, (seconds, cost)), marker in zip((own | others).items(), "os^vDXP*", strict=True):
+            who, colour = (f"kflock, {label}", "#2a6fbb") if label in own else (label, "#d13b40")
+            panel.scatter(seconds, 100 * (cost / lowest - 1), 60, colour, marker=marker, label=who)
+        panel.set(title=name, xscale="log", xlabel="seconds", ylabel="inertia, % above the lowest")
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.savefig(PICTURE, metadata={"Date": None, "Creator": None})
+
+
+def index():
+    """A vector index: 1M x 96 with k=20,000, each in a process of its own."""
+    heads("library", "seconds", "peak GB", "inertia")
+    rows = mixture(1_000_000, 96, 1000, seed=4)
+    scripts = {"kflock": "import kflock;c=kflock.KMeans(20000,random_state=0).fit(x).cluster_centers_"}
+    scripts |= peers({"faiss": "from benchmarks.peers import faiss;c=faiss(x,20000)"})
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/x", rows)
+        for who, script in scripts.items():
+            seconds, peak = program(
+                sys.executable, "-c", f"import numpy as n;x=n.load('{folder}/x.npy');{script};n.save('{folder}/c',c)"
+            )
+            line(who, seconds, peak / 1e9, f"{inertia(rows, np.load(f'{folder}/c.npy')):.6g}")
