@@ -16,7 +16,8 @@ from benchmarks.scale import command
 from benchmarks.timing import chosen, excess, heads, inertia, line, once, peers, program, ratio
 from benchmarks.workloads import WORKLOADS, mixture
 
-_FIT = "from sklearn.cluster import KMeans;m=KMeans({k},random_state=0).fit(x);n.savez('peer',c=m.cluster_centers_,l=m.labels_)"
+_FIT = "from sklearn.cluster import KMeans;m=KMeans({k},random_state=0).fit(x);"
+_FIT += "n.savez('peer',c=m.cluster_centers_,l=m.labels_)"
 _TF_IDF = (
     "from sklearn.feature_extraction.text import TfidfVectorizer as T;x=T().fit_transform(p.read_csv('in.csv').text)"
 )

@@ -30,13 +30,12 @@ PICTURE = Path(__file__).parents[1] / "docs" / "inertia-time.svg"
 
 
 def quick_settings(rows, k):
-    plain = {"refine": False, "init": "k-means++"}
     return {
         "default": {},
-        "max_iter=2": {"max_iter": 2},
-        "sample": {"sample": min(max(256 * k, 20_000), len(rows) // 2), "max_iter": 8},
-        "minibatch, refine=False": {"algorithm": "minibatch", **plain},
-        "sample, refine=False": {"sample": min(500 * k, len(rows)), "max_iter": 10, **plain},
+        "max_iter=3": {"max_iter": 3},
+        "max_iter=2, init=random": {"max_iter": 2, "init": "random"},
+        "sample, max_iter=5": {"sample": min(max(400 * k, 20_000), len(rows)), "max_iter": 5},
+        "minibatch": {"algorithm": "minibatch", "max_iter": 3},
     }
 
 

@@ -132,7 +132,8 @@ def small():
         (own, own_inertia), (other, other_inertia) = (over_seeds(fit, rows, seeds=15) for fit in fits)
         line(f"digits, {name}", other, own, ratio(other, own), excess(own_inertia, other_inertia))
     source = PUBLIC_DATA / "tables" / "points80.txt"
-    script = f"import numpy as n,sklearn.cluster as c;m=c.KMeans(4).fit(n.loadtxt('{source}'));n.savez('o',m.labels_,m.cluster_centers_)"
+    script = f"import numpy as n,sklearn.cluster as c;m=c.KMeans(4).fit(n.loadtxt('{source}'));"
+    script += "n.savez('o',m.labels_,m.cluster_centers_)"
     with tempfile.TemporaryDirectory() as folder:
         commands = (*KFLOCK, "fit", source, "-k", 4, "-o", "out.zarr", "--overwrite"), (sys.executable, "-c", script)
         own, other = (min(program(*command, cwd=folder)[0] for _ in range(4)) for command in commands)

@@ -73,7 +73,8 @@ def over_seeds(fit, rows, seeds=5, patience=30):
 
 def program(*command, **options):
     """Runs a process to its end. Returns its seconds, and the peak resident bytes of the largest of its processes."""
-    code = "import os,sys;p=os.spawnv(os.P_NOWAIT,sys.argv[1],sys.argv[1:]);_,s,u=os.wait4(p,0);print(u.ru_maxrss);sys.exit(s>0)"
+    code = "import os,sys;p=os.spawnv(os.P_NOWAIT,sys.argv[1],sys.argv[1:]);"
+    code += "_,s,u=os.wait4(p,0);print(u.ru_maxrss);sys.exit(s>0)"
     seconds, run = once(
         lambda: subprocess.run(
             [sys.executable, "-S", "-c", code, *map(str, command)], capture_output=True, text=True, **options

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -84,6 +85,21 @@ def test_a_source_is_read_once_even_if_nothing_fits(monkeypatch):
     rows = da.from_array(ROWS, (50_000, 4)).map_blocks(lambda chunk: reads.append(1) or chunk, meta=ROWS[:0])
     assert kflock.KMeans(6, random_state=0).fit(rows).inertia_ == kflock.KMeans(6, random_state=0).fit(ROWS).inertia_
     assert len(reads) == 3
+
+
+def test_streaming_holds_only_a_few_chunks(monkeypatch):
+    monkeypatch.setattr(plan.Plan, "cache", 0)
+    alive, most = weakref.WeakValueDictionary(), []
+
+    def chunk(block_id):
+        alive[block_id] = made = np.ones((7000, 512), "u1")
+        most.append(len(alive))
+        return made
+
+    rows = da.map_blocks(chunk, chunks=((7000,) * 120, (512,)), meta=np.empty((0, 0), "u1"))
+    kflock.KMeans(1, init=np.ones((1, 512)), max_iter=0, n_jobs=2).fit(rows)
+    assert len(most) == 120
+    assert max(most) <= 8
 
 
 def test_a_worker_dies_in_each_stage(cli, scheduler, monkeypatch):

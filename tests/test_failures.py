@@ -39,7 +39,8 @@ for line in sys.stdin:
     if not (child := os.fork()):
         changes = itertools.count(1)
         def hook(event, args):
-            if event in ("os.rename", "os.remove", "os.rmdir") and "out.zarr" in str(args) and next(changes) == int(line):
+            changing = event in ("os.rename", "os.remove", "os.rmdir") and "out.zarr" in str(args)
+            if changing and next(changes) == int(line):
                 os._exit(9)
         sys.addaudithook(hook)
         sys.stdout = sys.stderr

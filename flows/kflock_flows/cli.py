@@ -1,5 +1,6 @@
 """The `kflock` command. Each command imports what it needs, so that small jobs start quickly."""
 
+import gc
 import io
 import json
 import os
@@ -240,4 +241,7 @@ def main() -> None:
         signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(invoke(sys.argv[1:]))
+    gc.set_threshold(50_000)  # collections during imports, and at exit, take a fifth of a small job's time
+    status = invoke(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -147,7 +147,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         source, centers = self._input(X, sample_weight, reset=False), self._centers()
         means = self._means = self._means or RunningMeans(centers.values, self._weights, self._metric)
         with self._open(source, self._labelling()) as data:
-            means.absorb(data.reduce(Pass(functools.partial(RunningMeans.tally, Centers(means.centers)))))
+            data.run(means.step())
         self.cluster_centers_ = self._preparation.restore_centers(means.centers, self._metric)
         self.n_iter_ += 1
         self.labels_, self.inertia_ = self._per_row(source, _labels, np.int32), self._inertia(source)

@@ -1,5 +1,6 @@
 """Mini-batch k-means (Sculley 2010). Batches are drawn from all blocks at once, so sorted rows do no harm."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 
@@ -8,8 +9,8 @@ import numpy as np
 from kflock.algorithms.journal import Journal, State
 from kflock.algorithms.sampling import Key, draw_by_weight, stream
 from kflock.arrays import Floats
-from kflock.engine import Block, Dataset, Input, Steps
-from kflock.kernels import Centers, Outlook, Screens, Tally, make_rows
+from kflock.engine import Block, Dataset, Input, Pass, Steps
+from kflock.kernels import Centers, Tally
 from kflock.kernels.tally import COST, WEIGHT
 from kflock.metrics import Metric
 from kflock.progress import Reporter
@@ -27,6 +28,10 @@ def drawn_rows(source: Input, k: int, batch_size: int | None) -> int:
     return min(max(min(max(800 * k, 1 << 14), (1 << 24) // source.row_cells) // batch, 1) * batch, source.shape[0])
 
 
+def _tally_block(centers: Centers, block: Block) -> Tally:
+    return block.rows.tally(centers, None, block.rows.nearest(centers), block.weights)
+
+
 class RunningMeans:
     """Centres that are each the mean of all the rows they ever won."""
 
@@ -34,13 +39,10 @@ class RunningMeans:
         """The first centres count as rows of these weights."""
         self.centers, self.weights, self.sums, self._metric = centers, weights, centers * weights[:, None], metric
 
-    @staticmethod
-    def tally(centers: Centers, block: Block) -> Tally:
-        return block.rows.tally(centers, None, block.rows.nearest(centers), block.weights)
-
-    def absorb(self, tally: Tally) -> tuple[float, float]:
+    def step(self) -> Steps[tuple[float, float]]:
         """Returns the batch's cost for each unit of weight, before the move, and what the move saves of that."""
         centers = Centers(self.centers)
+        tally: Tally = yield Pass(functools.partial(_tally_block, centers))
         tally.sums.add_to(self.sums)
         self.weights = self.weights + tally.facts[:, WEIGHT]
         facts = tally.facts.copy()
@@ -91,7 +93,6 @@ def minibatch(
 ) -> Steps[Course]:
     k, course = len(means.centers), Course(means)
     batch, size = batch_size or default_batch_size(k), drawn_rows(data.source, k, batch_size)
-    screens = Screens(Outlook(len(data), k, scans=1))
     if state := journal.recall("minibatch"):
         course.restore(state)
     while course.rows_seen < max_epochs * len(data) and not course.converged:
@@ -101,8 +102,8 @@ def minibatch(
         order = stream(*key, turn).permutation(drawn.shape[0])
         for rows in np.array_split(order, max(len(order) // batch, 1)):
             weights = drawn.weights[rows] * (size / len(data))  # so that an epoch weighs as much as the data
-            block = Block(0, 0, make_rows(drawn.values[rows], data.metric, screens), weights, kept=None)
-            course.smooth(*means.absorb(means.tally(Centers(means.centers), block)))
+            with data.local(Input(drawn.values[rows], weights, checked=False), scans=1) as few:
+                course.smooth(*few.run(means.step()))
             course.rows_seen += -(-size * len(rows) // len(order))
             course.converged = tol > 0 and course.saving <= tol * course.cost
             if course.converged or course.rows_seen >= max_epochs * len(data):

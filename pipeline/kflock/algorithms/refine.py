@@ -19,7 +19,7 @@ _WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 60, 2000  # the work is in rows x ce
 _GROWING, _SETTLING = (4, 3e-3), (30, 1e-4)  # Lloyd's max_iter and tol
 _GAIN, _PATIENCE = 1e-4, 12  # the search ends after so many breaths in a row that gain less
 _SHALLOWER, _LESS_PROMISING = 0.6, 0.7  # after such a breath: the next one's depth, and the clusters just tried
-_CLEAR_MARGIN = 2
+_CLEAR_MARGIN, _PASSES_PER_STEP = 2, 8
 
 
 def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
@@ -64,11 +64,12 @@ def _twins(fit: Fit, chosen: Indices, key: Key, metric: Metric) -> Steps[Floats]
     return as_points(own + (members - own) / (2 * math.sqrt(own.shape[1])), metric)  # near, or it would win one row
 
 
-def refine(data: Dataset, centers: Floats, rows: int, key: Key, reporter: Reporter) -> Steps[Fit]:
-    """`data` stands for so many `rows`. The more those are, the longer the search is worth."""
+def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, reporter: Reporter) -> Steps[Fit]:
+    """`data` stands for so many `rows`. The more those are, the longer the search is worth, unless `max_iter` is low."""
     k, metric = len(centers), data.metric
     budget = int(np.clip(_WORK / (len(data) * k * (data.source.row_cells + 32)), _FEWEST_PASSES, _MOST_PASSES))
-    settling = min(_SETTLING[0], budget // 12), _SETTLING[1]
+    budget = min(budget, max(_PASSES_PER_STEP * max_iter, 12))
+    settling = min(_SETTLING[0], max(budget // 12, 3)), _SETTLING[1]
     best = Lloyd(centers, metric)
     spent = (yield from best.run(*settling)).updates
     if k == 1 or best.fit.distinct or not best.fit.inertia:

@@ -52,11 +52,23 @@ def paired_pieces(source: Input, rows: int, indices: Sequence[int]) -> list[tupl
     return list(zip(pieces(source.values, rows, indices), weights, strict=True))
 
 
+def _in_row_order(keys: list[Any], graph: Any, state: dict[str, Any]) -> None:
+    """Start tasks as the pieces come to need them. In Dask's own order, most chunks may wait in memory at once."""
+    ranks: dict[Any, int] = {}
+    waiting = keys[::-1]
+    while waiting:
+        if (key := waiting.pop()) not in ranks:
+            ranks[key] = len(ranks)
+            waiting += state["dependencies"].get(key, ())
+    state["ready"].sort(key=ranks.__getitem__, reverse=True)  # it is a stack
+
+
 def visit_pieces(source: Input, rows: int, indices: Sequence[int], visit: Callable[..., None], pool: Executor) -> None:
     """Call `visit(index, values, weights)` on this process's threads, even where a Dask client is active."""
     call = dask.delayed(visit, name="visit", pure=False)
     tasks = [call(index, *piece) for index, piece in zip(indices, paired_pieces(source, rows, indices), strict=True)]
-    dask.compute(*tasks, scheduler=functools.partial(dask.threaded.get, pool=pool))
+    hooks = None, functools.partial(_in_row_order, [task.key for task in tasks]), None, None, None  # start_state
+    dask.compute(*tasks, scheduler=functools.partial(dask.threaded.get, pool=pool, callbacks=[hooks]))
 
 
 def map_pieces(

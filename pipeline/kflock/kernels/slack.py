@@ -1,7 +1,7 @@
 """Bounds carried from step to step: Elkan's, but one for each tile and centre, so that tiles stay whole.
 
-A tile's slack for a centre is how much further that centre is, at least, than each row's upper bound. Rows are sorted by
-cluster so that a tile's rows have the same few neighbours, and only centres whose slack has run out are scored.
+A tile's slack for a centre is how much further that centre is, at least, than each row's upper bound. Rows are sorted
+by cluster so that a tile's rows have the same few neighbours, and only centres whose slack has run out are scored.
 """
 
 from typing import NamedTuple

@@ -68,7 +68,9 @@ def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows
         centers = filled_to(model.k, centers)
         if not model.refine:
             return Start(centers, np.zeros(model.k))
-        fit = yield from refine(data, centers, rows, (model.seed, Use.REFINE, number), SILENT if number else reporter)
+        fit = yield from refine(
+            data, centers, rows, model.max_iter, (model.seed, Use.REFINE, number), SILENT if number else reporter
+        )
         weights = np.zeros(model.k)
         weights[: len(fit.centers)] = fit.weights * (len(data) / rows)
         return Start(filled_to(model.k, fit.centers.values), weights)
