@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart test test-slow check benchmark
+.PHONY: quickstart test test-slow check benchmark schema
 
 quickstart: .venv/installed
 	$(BIN)/kflock run configs/quickstart.yaml
@@ -21,6 +21,9 @@ check: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(SUITES)
+
+schema: .venv/installed
+	$(BIN)/python -m kflock.config.schema > configs/schema.json
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }

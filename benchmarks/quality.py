@@ -100,7 +100,7 @@ def quick():
         for label, (seconds, reached) in (own | others).items():
             print(f"{name}, {label}: {seconds:.3g} s, {reached:.6g}", file=sys.stderr)
         points[name] = own, others
-    if len(points) == 4 and others:
+    if others:
         draw(points)
 
 
@@ -108,8 +108,8 @@ def draw(points):
     import matplotlib.pyplot as plt
 
     plt.rcParams["svg.fonttype"] = "none"
-    figure, panels = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
-    for panel, (name, (own, others)) in zip(panels.flat, points.items(), strict=True):
+    figure, panels = plt.subplots(-(-len(points) // 2), 2, figsize=(10, 1 + 1.6 * len(points)), layout="constrained")
+    for panel, (name, (own, others)) in zip(panels.flat, points.items(), strict=False):
         lowest = min(cost for _, cost in (own | others).values())
         for (label, (seconds, cost)), marker in zip((own | others).items(), "os^vDXP*", strict=True):
             who, colour = (f"kflock, {label}", "#2a6fbb") if label in own else (label, "#d13b40")

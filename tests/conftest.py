@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "quick",
@@ -14,6 +14,7 @@ settings.register_profile(
     max_examples=int(os.environ.get("EXAMPLES", 40)),
     database=None,
     suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],  # cases come from a seed, so shrinking finds nothing simpler
 )
 settings.load_profile("quick")
 

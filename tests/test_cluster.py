@@ -21,7 +21,7 @@ from kflock.engine import plan
 from kflock.stages.fitting import Fitting
 
 ROWS = blobs(120_000, 4, 6, spread=2).astype("f4")
-SECRET = "s3cr3t-value"
+SECRET = "s3cr3t/value"
 
 
 @pytest.fixture(scope="module")

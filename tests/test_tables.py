@@ -158,6 +158,11 @@ def test_ids_and_counters_are_no_features(ids, cli):
     }
 
 
+def test_words_that_end_in_id_are_features(cli):
+    frame = pd.DataFrame({"paid": np.arange(40) ** 2 + 7, "userid": np.arange(40) * 3 + 100, "age": ROWS[:, 0]})
+    assert fit(cli, frame.to_csv(index=False))["feature"].tolist() == ["paid", "age"]
+
+
 def test_the_same_rows_in_any_format_give_the_same_bits(cli, monkeypatch):
     monkeypatch.setattr(parts, "_HELD_BYTES", 0)
     rows = blobs(30_000, 3, 4).astype("f4")

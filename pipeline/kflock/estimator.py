@@ -102,11 +102,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         n_jobs: int | None = None,
         memory: int | str | None = None,
         verbose: bool = False,
+        copy_x: bool = True,  # scikit-learn's promise not to change the input, which holds either way
     ) -> None:
         self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
         self.metric, self.algorithm, self.refine, self.batch_size = metric, algorithm, refine, batch_size
         self.sample, self.medoids, self.random_state = sample, medoids, random_state
-        self.n_jobs, self.memory, self.verbose = n_jobs, memory, verbose
+        self.n_jobs, self.memory, self.verbose, self.copy_x = n_jobs, memory, verbose, copy_x
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,11 +15,11 @@ from kflock.kernels.tally import COST, keep_lowest
 from kflock.metrics import EUCLIDEAN, Metric
 from kflock.progress import Reporter
 
-_WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 60, 2000  # the work is in rows x centres x features
+_WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 48, 2000  # the work is in rows x centres x features
 _GROWING, _SETTLING = (4, 3e-3), (30, 1e-4)  # Lloyd's max_iter and tol
-_GAIN, _PATIENCE = 1e-4, 12  # the search ends after so many breaths in a row that gain less
+_GAIN, _PATIENCE = 1e-4, 10  # the search ends after so many breaths in a row that gain less
 _SHALLOWER, _LESS_PROMISING = 0.6, 0.7  # after such a breath: the next one's depth, and the clusters just tried
-_CLEAR_MARGIN, _PASSES_PER_STEP = 2, 8
+_CHANCE, _CLEAR_MARGIN, _PASSES_PER_STEP = 0.1, 2, 8
 
 
 def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
@@ -65,9 +65,10 @@ def _twins(fit: Fit, chosen: Indices, key: Key, metric: Metric) -> Steps[Floats]
 
 
 def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, reporter: Reporter) -> Steps[Fit]:
-    """`data` stands for so many `rows`. The more those are, the longer the search is worth, unless `max_iter` is low."""
+    """`data` stands for so many `rows`. The search is longer for more of them, and shorter for a low `max_iter`."""
     k, metric = len(centers), data.metric
-    budget = int(np.clip(_WORK / (len(data) * k * (data.source.row_cells + 32)), _FEWEST_PASSES, _MOST_PASSES))
+    cells = data.source.row_cells * (4 if data.source.sparse else 1) + 32  # a sparse cell costs a trip to memory
+    budget = int(np.clip(_WORK / (len(data) * k * cells), _FEWEST_PASSES, _MOST_PASSES))
     budget = min(budget, max(_PASSES_PER_STEP * max_iter, 12))
     settling = min(_SETTLING[0], max(budget // 12, 3)), _SETTLING[1]
     best = Lloyd(centers, metric)
@@ -82,14 +83,14 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
         if grown.distinct:
             break
         losses = yield Pass(functools.partial(_loss_if_removed, grown.track, grown.centers), tracks=(grown.track,))
-        removed, spent, failures = (
-            _least_useful(grown.centers, losses, len(split)),
-            spent + grown.updates + 4,
-            failures + 1,
-        )
+        # Chance grows with each failure, since the same ranking would undo every split in the same way.
+        ranking = losses * stream(*key, spent).lognormal(0, min(_CHANCE * failures, 1), len(losses))
+        removed = _least_useful(grown.centers, ranking, len(split))
+        spent, failures = spent + grown.updates + 4, failures + 1
         promise[split] *= _LESS_PROMISING
         if all((parent in removed) != (k + twin in removed) for twin, parent in enumerate(split.tolist())):
-            if np.delete(losses[:k], split).min(initial=np.inf) > _CLEAR_MARGIN * losses[removed].max():
+            others = np.delete(losses[:k], split)
+            if len(others) > 2 and others.min() > _CLEAR_MARGIN * losses[removed].max():
                 break  # each split is undone, and no other centre comes near to being spare
             continue
         kept = np.delete(np.arange(len(losses)), removed)

@@ -18,12 +18,13 @@ OVERSAMPLING = 2  # candidates a round, for each centre
 ROUNDS, FEW_ROUNDS = 5, 2  # the latter where refinement follows
 
 
-def greedy_centers(source: Input, k: int, metric: Metric, key: Key) -> Floats:
+def greedy_centers(source: Input, k: int, metric: Metric, key: Key, care: int = 1) -> Floats:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007) on rows in memory.
 
     Candidates for many centres are drawn at once, so that one screened search finds the rows that each would win.
+    `care` multiplies how many are tried for each centre.
     """
-    rng, count, trials = stream(*key), source.shape[0], 2 + int(math.log(k))
+    rng, count, trials = stream(*key), source.shape[0], care * (2 + int(math.log(k)))
     most = min(max(k // 8, 8), 64)  # centres chosen from one pool
     rows = make_rows(source.values, metric, Screens(Outlook(count, most * trials, scans=1 + k // most)))
     weights, chosen, done = source.weights, np.empty(k, np.intp), 1
@@ -131,4 +132,4 @@ def parallel(data: Dataset, k: int, total: float, key: Key, rounds: int) -> Step
     weights = yield Pass(functools.partial(_candidate_weights, track, drawn), tracks=(track,))
     candidates = Input(stack([each.values for each in drawn]), weights)
     # No Lloyd steps on the candidates: in many dimensions the few that merged would then attract every row.
-    return greedy_centers(candidates, k, metric, (*key, rounds + 1))
+    return greedy_centers(candidates, k, metric, (*key, rounds + 1), care=3 if rounds == ROUNDS else 1)

@@ -123,7 +123,7 @@ def load_config(file: str | Path | None = None, overrides: Mapping[str, Any] | N
             if isinstance(sweep[key], list) and sweep[key]:
                 values = _overridden(values, {key: sweep[key][0]})
     config = validate(Config, values)
-    secrets.remember([config.input.storage_options, config.output.storage_options])
+    secrets.remember(config.model_dump(exclude={"sweep"}))
     sweep_runs(config)
     return config
 

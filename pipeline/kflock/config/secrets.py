@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d+/)([^\s@]*)|[^/\s@]*)@")  # a password may hold slashes
 _QUERY = re.compile(r"(\b(?!example://|file://)[a-z0-9+]+://[^\s?]*\?)(?=[^\s/]*=)[^\s'\"]+")
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|auth|sas|connection_string|cookie", re.IGNORECASE)
 _SHORTEST = 6  # hiding a shorter text wherever it occurs would garble messages
@@ -19,13 +19,15 @@ def _secret_values(settings: Any, secret: bool = False) -> Iterator[str]:
     elif isinstance(settings, list | tuple):
         for value in settings:
             yield from _secret_values(value, secret)
+    elif isinstance(settings, str) and not secret:
+        yield from (password for password in _USER.findall(settings) if len(password) >= _SHORTEST)
     elif secret and len(str(settings)) >= _SHORTEST:
         yield str(settings)
 
 
-def remember(storage_options: Any) -> None:
-    """Have `redact` hide these options' credentials too, since a library's error may quote them."""
-    _known.update(_secret_values(storage_options))
+def remember(settings: Any) -> None:
+    """Have `redact` hide these settings' credentials too, since a library's error may quote them."""
+    _known.update(_secret_values(settings))
 
 
 def redact(text: str) -> str:

@@ -151,13 +151,13 @@ def validate(kind: type[S], values: Mapping[str, Any], names: Mapping[str, str] 
         raise InputError(_explain(kind, problems[0], names or {})) from None
 
 
-def _keys(kind: type[Settings], prefix: str = "") -> list[str]:
+def setting_keys(kind: type[Settings], prefix: str = "") -> list[str]:
     keys = []
     for name, field in kind.model_fields.items():
         keys.append(prefix + name)
         for option in (field.annotation, *get_args(field.annotation)):
             if option in Settings.__subclasses__():
-                keys += _keys(option, f"{name}.")
+                keys += setting_keys(option, f"{name}.")
     return keys
 
 
@@ -170,17 +170,18 @@ def nearest_key(kind: type[Settings], key: str) -> str:
         alone = difflib.SequenceMatcher(None, name, known.rpartition(".")[2]).ratio()
         return 2 * alone + difflib.SequenceMatcher(None, key.lower(), known).ratio()
 
-    return max(_keys(kind), key=likeness)
+    return max(setting_keys(kind), key=likeness)
 
 
 def _explain(kind: type[Settings], problem: Any, names: Mapping[str, str]) -> str:
     path = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
         return f"Unknown setting {'.'.join(path)}. Did you mean {nearest_key(kind, '.'.join(path))}?"
-    key = ".".join(path[:2]) if ".".join(path[:2]) in _keys(kind) else path[0]
+    key = ".".join(path[:2]) if ".".join(path[:2]) in setting_keys(kind) else path[0]
     name = names.get(key, key)
     if problem["type"] == "missing":
-        return f"{name} is not set, and has no default."
+        option = {"input.path": "INPUT", "model.k": "-k", "output.path": "-o"}.get(key, "--set")
+        return f"{name} is not set, and has no default. Put it in the config, or give it as {option}."
     rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if problem["type"] in ("model_type", "dict_type"):  # never shown, since it may be a credential
         return f"{name} must hold settings, as `key: value` lines."

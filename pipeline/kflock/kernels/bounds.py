@@ -27,7 +27,8 @@ def upper_bound(score: Vector, norm: Vector, rounding: np.float32) -> Vector:
     """The centre with this score is no further."""
     squared = (score + norm * (_ONE + np.float32(6) * rounding)) * (_ONE + np.float32(8) * rounding)
     bound = sqrt(maximum(squared, _ZERO)) * UP + FLOOR
-    return where(maximum(norm, squared) < CLAMP * CLAMP / 16, bound, INFINITY)  # clamping may have brought them closer
+    trusted = CLAMP * CLAMP / 16 if rounding <= 1 / 8 else -INFINITY  # past it, clamping may have brought them closer
+    return where(maximum(norm, squared) < trusted, bound, INFINITY)
 
 
 @inline

@@ -43,9 +43,10 @@ class Screen:
         self.making_cycles, self.exact_cycles = width * (1.0 if floats else 1.7), 150 + 1.5 * width
         self._score_cycles = (width / recipe.packing / 32 + (0.15 if floats else 0.3)) * 16 / processor.REGISTER_LANES
 
-    def cycles(self, k: float) -> float:
-        """For a search that scores k centres, with the sketch at hand."""
-        return k * self._score_cycles + self.words + _MEASURED[self.recipe.packing] * self.exact_cycles
+    def cycles(self, k: float, fresh: bool = False) -> float:
+        """For a search that scores k centres. Rows whose sketch is `fresh` are still in the cache for float64."""
+        exact = _MEASURED[self.recipe.packing] * self.exact_cycles * (0.5 if fresh else 1)
+        return k * self._score_cycles + self.words + exact
 
     def sketch(self, rows: Layout, order: Labels) -> Singles:
         sketches, desk = aligned((-(-rows.length // LANES), self.words, LANES)), desk_for(1, self.width)
@@ -119,7 +120,7 @@ class Screens:
             return scans > 1 and 4 * screen.words < room
 
         def cycles(screen: Screen) -> float:
-            return screen.cycles(scored) + screen.making_cycles / (scans if keep(screen) else 1)
+            return screen.cycles(scored, not keep(screen)) + screen.making_cycles / (scans if keep(screen) else 1)
 
         best = min((screen for screen in self.all if screen.recipe.packing <= coarsest), key=cycles)
         finer = min((cycles(screen) for screen in self.all[: self.all.index(best)]), default=math.inf)

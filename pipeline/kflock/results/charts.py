@@ -22,7 +22,7 @@ _PALETTE = (
     "#b0a416",
     "#17a8be",
 )
-_LEFT, _RIGHT, _TOP, _BOTTOM = 72, 18, 14, 46
+_LEFT, _RIGHT, _TOP, _BOTTOM = 88, 18, 14, 46
 _MOST_NUMBERED = 60
 
 

@@ -17,7 +17,7 @@ class Listing(NamedTuple):
 
 
 def number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if 1e6 <= abs(value) < 1e12 else f"{value:.6g}"
+    return "" if value is None else f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.6g}"
 
 
 def _score(value: float | None) -> str:

@@ -105,7 +105,7 @@ def _scores(result: Result) -> str:
     for score in ("silhouette", "inertia", "agreement"):
         scored = [[run for run in runs if run[score] is not None] for runs in kinds.values()]
         marks = [
-            (run["k"], run[score], "best" if run == best else "elbow")
+            (run["k"], run[score], "best" if score == "silhouette" else "elbow")
             for runs in scored
             for run in runs
             if (run == best and score == "silhouette") or (run["elbow"] and score == "inertia")

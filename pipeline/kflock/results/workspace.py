@@ -37,6 +37,10 @@ class Workspace:
     def check(self, inputs: list[Place], job: str) -> None:
         """Refuses an output that holds anything but a result which may be replaced."""
         output, export = self.output, self.export
+        if output.name.lower().endswith((".csv", ".tsv", ".parquet", ".npy", ".html")):
+            raise InputError(
+                f"A result is a Zarr folder, so name it like out.zarr. kflock export writes {output.name}."
+            )
         for written in filter(None, (output, export, self.folder)):
             if clash := next(
                 (

@@ -136,8 +136,8 @@ def read_example(url: str, request: Request) -> Source:
         raise InputError(
             f"The examples are example://digits and example://blobs?rows=1000&features=2&clusters=8, not {url}."
         )
-    if rows > 1e10 or features * clusters > 1e8:
-        raise InputError("example://blobs makes at most 1e10 rows, and 1e8 cells of centres.")
+    if rows * features > 1e11 or features * clusters > 1e8:
+        raise InputError("example://blobs makes at most 1e11 cells, and 1e8 of centres.")
     means = np.random.default_rng(seed).uniform(-10, 10, (clusters, features)).astype(np.float32)
     step = max(_BLOB_CELLS // features, 1)
     parts = [_Blobs(means, (seed + 1, start), min(step, rows - start)) for start in range(0, rows, step)]

@@ -15,6 +15,7 @@ from kflock.sources.table import Table
 NUMBERS, LISTS, BLANK, TEXT = "numbers", "lists", "empty", "text"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z0-9](ID|Id)$")
 _LOOSE_ID_NAME = re.compile(r"(id|(^|[\W_])(no\.?|nr\.?|key|code|number))$", re.IGNORECASE)
+_WORD_IN_ID = re.compile(r"(aid|bid|acid|grid|valid|lipid|fluid|liquid|solid|mid|vid|kid|oid)$", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"(\.\d+)?|unnamed: ?\d+(\.\d+)?|__\w*index\w*__|level_0", re.IGNORECASE)
 _COUNTER_NAME = re.compile(r"#|index|idx|row|row[ _]?(num|number)|no\.?", re.IGNORECASE)
 _COUNTED_ROWS, _JUDGED_CELLS = 10, 100_000
@@ -74,17 +75,16 @@ class _Column:
         name = self._name or ""
         if self.kind in (LISTS, BLANK):
             return False
+        if self.kind == TEXT and self._named(_INDEX_NAME):
+            return True
         if _ID_NAME.search(name):  # in a table of word counts, "id" is only a word
             return 2 * self._cells.count("0") <= len(self._cells)
         if not self.distinct or not (self._whole or self.kind == TEXT):
             return False
         lengths = {len(cell) for cell in self._whole}
         coded = len(lengths) == 1 and (min(lengths) > 15 or (min(lengths) > 2 and min(self._whole).startswith("0")))
-        return coded or (
-            bool(_LOOSE_ID_NAME.search(name))
-            and (name.lower().endswith("id") or len(lengths) <= 1)
-            and len(self._cells) >= _COUNTED_ROWS
-        )
+        named = _LOOSE_ID_NAME.search(name) and not _WORD_IN_ID.search(name) and len(self._cells) >= _COUNTED_ROWS
+        return coded or (bool(named) and (name.lower().endswith("id") or len(lengths) <= 1))
 
 
 def assign_roles(table: Table, request: Request) -> Roles:
