@@ -99,6 +99,16 @@ def test_numbers_alone(header, delimiter, cli):
     )
 
 
+@pytest.mark.parametrize("delimiter", ["\t", ", ", ";"])
+def test_short_names_with_accents_and_numbers(delimiter, cli):
+    names = ["Fuë Dädö-Niçlöté 0", *(f"Zoë {number}" for number in range(1, 40))]
+    assert fit(cli, text(names=names).replace(",", delimiter))["ids"].tolist() == names
+
+
+def test_spaces_with_decimal_commas(cli):
+    assert_clean(fit(cli, text(" ", comma, names=[f"n{number}" for number in range(40)])))
+
+
 def test_quotes_and_line_breaks_across_stretches(cli, monkeypatch):
     monkeypatch.setattr(delimited, "_STRETCH", 50)
     monkeypatch.setattr(parts, "_HELD_BYTES", 0)
@@ -122,6 +132,7 @@ def test_quotes_and_line_breaks_across_stretches(cli, monkeypatch):
         (spliced("x,1,,3"), "input.missing"),
         (spliced("x,1,N/A,3"), "1 in weight"),
         (spliced("x,1,inf,3"), "infinity"),
+        (text() + "Total," + ",".join(map(str, ROWS.sum(0))), "sums of the others"),
         (spliced('"x,1,2,3'), "never closed"),
         ("a;b\n1,234;5\n2,345;6\n3,456;7\n", "input.decimal"),
         ("value\n1,5\n2,25\n3,75\n", "input.delimiter"),

@@ -16,10 +16,11 @@ from kflock.metrics import EUCLIDEAN, Metric
 from kflock.progress import Reporter
 
 _WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 48, 2000  # the work is in rows x centres x features
-_GROWING, _SETTLING = (4, 3e-3), (30, 1e-4)  # Lloyd's max_iter and tol
-_GAIN, _PATIENCE = 1e-4, 10  # the search ends after so many breaths in a row that gain less
-_SHALLOWER, _LESS_PROMISING = 0.6, 0.7  # after such a breath: the next one's depth, and the clusters just tried
-_CHANCE, _CLEAR_MARGIN, _PASSES_PER_STEP = 0.1, 2, 8
+_GROWING, _SETTLING = (15, 3e-4), (30, 3e-4)  # Lloyd's max_iter and tol
+_POLISHING_TOL = 2e-5  # steps on a summary are cheap, and spare passes over all rows
+_GAIN, _PATIENCE = 1e-4, 8  # the search ends after so many breaths in a row that gain less
+_SHALLOWER, _LESS_PROMISING = 0.8, 0.7  # after such a breath: the next one's depth, and the clusters just tried
+_CHANCE, _CLEAR_MARGIN, _PASSES_PER_STEP = 0.05, 2, 8
 
 
 def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
@@ -70,7 +71,7 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
     cells = data.source.row_cells * (4 if data.source.sparse else 1) + 32  # a sparse cell costs a trip to memory
     budget = int(np.clip(_WORK / (len(data) * k * cells), _FEWEST_PASSES, _MOST_PASSES))
     budget = min(budget, max(_PASSES_PER_STEP * max_iter, 12))
-    settling = min(_SETTLING[0], max(budget // 12, 3)), _SETTLING[1]
+    growing, settling = ((min(steps, max(budget // 12, 3)), tol) for steps, tol in (_GROWING, _SETTLING))
     best = Lloyd(centers, metric)
     spent = (yield from best.run(*settling)).updates
     if k == 1 or best.fit.distinct or not best.fit.inertia:
@@ -79,7 +80,7 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
     while failures < _PATIENCE + 2 * math.log2(rows / len(data)) and spent < budget:
         split = np.argsort(-best.fit.facts[:, COST] * promise, kind="stable")[: int(depth)]
         larger = best.branch(np.arange(k), (yield from _twins(best.fit, split, (*key, spent), metric)))
-        grown = yield from larger.run(*_GROWING)
+        grown = yield from larger.run(*growing)
         if grown.distinct:
             break
         losses = yield Pass(functools.partial(_loss_if_removed, grown.track, grown.centers), tracks=(grown.track,))
@@ -103,4 +104,6 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
         if trial.fit.inertia < best.fit.inertia:
             best, promise = trial, np.append(promise, np.ones(len(split)))[kept] ** _LESS_PROMISING
         reporter.step(min(spent, budget), budget, best.fit.inertia * metric.cost_factor)
-    return best.fit
+    if rows == len(data):
+        return best.fit
+    return (yield from best.branch(np.arange(k), centers[:0]).run(settling[0], _POLISHING_TOL))

@@ -149,6 +149,8 @@ def _encoding_of(place: Place) -> str:
         head = file.read(_HEAD)
     while len(head) > _HEAD // 2 and len(head) % 4 == 0 and head[-1] > 127:
         head = head[:-4]  # end on a whole character
+    if b"\0" not in head and head.decode(errors="ignore").encode() == head:
+        return "utf_8"  # no other text is valid UTF-8 by chance, yet a few names may look likelier in another
     best = charset_normalizer.from_bytes(
         head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     ).best()

@@ -87,8 +87,15 @@ def _merit(records: list[_Record]) -> float:
     return 0 if len(body[0]) == 1 or regular < 0.5 else regular * (0.05 + numeric)
 
 
+def _has_spaced_numbers(text: str, delimiter: str) -> bool:
+    cells = itertools.chain.from_iterable(_body(_records(text, delimiter))[-20:])
+    return any(_is_word(cell) and all(map(_is_number, cell.split()[-2:])) for cell in cells)
+
+
 def _delimiter(text: str) -> str:
     merits = {each: _merit(found) for each in _DELIMITERS if each in text and (found := _records(text, each))}
+    if any(merit > 0.06 and not _has_spaced_numbers(text, each) for each, merit in merits.items() if each != SPACES):
+        merits.pop(SPACES, None)  # or a name such as "Room 12" would be split
     best = max(merits, key=merits.__getitem__, default=WHOLE_LINES)
     prose = best == SPACES and merits[best] < 0.3
     return best if merits.get(best) and not prose else WHOLE_LINES

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from kflock.sources.source import Request, Source, refuse_settings, require_shap
 from kflock.sources.table import Batch, Table
 
 _SHOWN_CELLS = 5
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt|合计|总计|)\W*", re.IGNORECASE)
 
 
 class _Numbers(NamedTuple):
@@ -147,6 +149,16 @@ def _not_numbers(name: str, bad: list[tuple[int, str]], start: int, file: object
     )
 
 
+def _refuse_total(source: Source, table: Table) -> None:
+    """A spreadsheet's line of sums would take a cluster of its own."""
+    rows, last = source.rows.values, source.rows.shape[0] - 1
+    if source.ids is None or last < 2 or not _TOTAL.fullmatch(name := str(source.ids[last:][0])):
+        return
+    sums = sum(np.nansum(rows[start : min(start + 1024, last)], 0) for start in range(0, last, 1024))
+    if (np.isclose(rows[last:][0], sums, rtol=1e-3) & (sums != 0)).any():
+        raise InputError(f"The last row of {table}, {name!r}, holds the sums of the others. Remove it.")
+
+
 def _read_features(reader: Reader, request: Request) -> Source:
     table, roles = reader.table, reader.roles
     names = [table.names[place] for place in roles.features]
@@ -183,7 +195,9 @@ def _read_features(reader: Reader, request: Request) -> Source:
         )
     pick = operator.methodcaller("take", used, axis=1) if unused else None
     values = Parts(parts, (len(used),), np.result_type(*types), pick)
-    return reader.source(values, [names[place] for place in used] if table.named else None)
+    source = reader.source(values, [names[place] for place in used] if table.named else None)
+    _refuse_total(source, table)
+    return source
 
 
 def read_table(files: Files, request: Request) -> Source:
