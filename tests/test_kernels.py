@@ -112,3 +112,10 @@ def test_any_numeric_type_is_read_exactly(dtype, order, rng):
     rows, points = make_rows(values, EUCLIDEAN), rng.uniform(0, values.max(), (5, 11))
     np.testing.assert_array_equal(rows.points(np.arange(70)), values.astype(np.float64))
     assert_nearest(rows.nearest(Centers(points)).labels, costs(values, points))
+
+
+@given(cases())
+def test_sparse_rows_at_near_ties(case):
+    values, points, _ = case
+    rows, centers = make_rows(scipy.sparse.csr_matrix(values), EUCLIDEAN), Centers(points)
+    np.testing.assert_array_equal(rows.nearest(centers).labels, rows.all_costs(centers).argmin(1))
