@@ -16,7 +16,7 @@ from kflock.metrics import EUCLIDEAN, Metric
 from kflock.progress import Reporter
 
 _WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 48, 2000  # the work is in rows x centres x features
-_GROWING, _SETTLING = (15, 3e-4), (30, 3e-4)  # Lloyd's max_iter and tol
+_GROWING, _SETTLING = (12, 5e-4), (30, 3e-4)  # Lloyd's max_iter and tol
 _POLISHING_TOL = 2e-5  # steps on a summary are cheap, and spare passes over all rows
 _GAIN, _PATIENCE = 1e-4, 8  # the search ends after so many breaths in a row that gain less
 _SHALLOWER, _LESS_PROMISING = 0.8, 0.7  # after such a breath: the next one's depth, and the clusters just tried
@@ -68,8 +68,10 @@ def _twins(fit: Fit, chosen: Indices, key: Key, metric: Metric) -> Steps[Floats]
 def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, reporter: Reporter) -> Steps[Fit]:
     """`data` stands for so many `rows`. The search is longer for more of them, and shorter for a low `max_iter`."""
     k, metric = len(centers), data.metric
-    cells = data.source.row_cells * (4 if data.source.sparse else 1) + 32  # a sparse cell costs a trip to memory
-    budget = int(np.clip(_WORK / (len(data) * k * cells), _FEWEST_PASSES, _MOST_PASSES))
+    work = len(data) * (k + 32) * (data.source.row_cells + 32)
+    budget = int(np.clip(_WORK / work, _FEWEST_PASSES, _MOST_PASSES))
+    if data.source.sparse:  # each cell is a trip to memory, and no bound spares any
+        budget = max(budget // 4, _FEWEST_PASSES // 2)
     budget = min(budget, max(_PASSES_PER_STEP * max_iter, 12))
     growing, settling = ((min(steps, max(budget // 12, 3)), tol) for steps, tol in (_GROWING, _SETTLING))
     best = Lloyd(centers, metric)
@@ -91,7 +93,8 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
         promise[split] *= _LESS_PROMISING
         if all((parent in removed) != (k + twin in removed) for twin, parent in enumerate(split.tolist())):
             others = np.delete(losses[:k], split)
-            if len(others) > 2 and others.min() > _CLEAR_MARGIN * losses[removed].max():
+            margin = _CLEAR_MARGIN * (1 if len(others) > 2 else 3)  # few others say little
+            if len(others) and others.min() > margin * losses[removed].max():
                 break  # each split is undone, and no other centre comes near to being spare
             continue
         kept = np.delete(np.arange(len(losses)), removed)
