@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from kflock.algorithms.lloyd import Fit
 from kflock.arrays import Floats, Indices, Labels
 from kflock.engine import Block, Pass, Steps
 from kflock.kernels import Centers
 from kflock.kernels.rows import NO_WEIGHTS
-from kflock.kernels.tally import total_by_label
+from kflock.kernels.tally import COST, FACTS, ROWS, WEIGHT, total_by_label
+from kflock.metrics import Metric
 
 LEFT_OUT = -1
 Sink = Callable[[Block, Labels, Floats], Any]
@@ -32,7 +34,10 @@ class Totals:
 
 
 def _label_block(track: bytes, centers: Centers, sink: Sink | None, block: Block) -> Totals:
-    labels = block.rows.nearest(centers, block.notes.pop(track, None)).labels
+    found = block.rows.nearest(centers, block.notes.pop(track, None))
+    if track and not sink:
+        block.notes[track] = found
+    labels = found.labels
     costs = block.rows.costs(centers, labels)
     if block.rows.metric.normalised:
         costs *= block.rows.metric.cost_factor
@@ -45,3 +50,13 @@ def _label_block(track: bytes, centers: Centers, sink: Sink | None, block: Block
 def label(centers: Centers, sink: Sink | None = None, track: bytes = b"") -> Steps[Totals]:
     totals: Totals = yield Pass(functools.partial(_label_block, track, centers, sink), tracks=(track,))
     return totals
+
+
+def assess(centers: Floats, metric: Metric) -> Steps[Fit]:
+    """The clusters of centres that will not move again: quicker than a Lloyd step, since no row is summed."""
+    fit = Fit(Centers(centers), np.zeros((len(centers), FACTS)))
+    totals = yield from label(fit.centers, None, fit.track)
+    fit.facts[:, ROWS], fit.facts[:, WEIGHT] = totals.sizes, totals.weights
+    fit.facts[:, COST] = totals.costs / metric.cost_factor
+    fit.history.append(fit.inertia)
+    return fit

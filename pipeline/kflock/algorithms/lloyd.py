@@ -3,6 +3,7 @@
 import functools
 import os
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from kflock.algorithms.tracking import assignment
 from kflock.arrays import Floats, Indices
 from kflock.engine import Block, Pass, Steps
 from kflock.kernels import Centers, Tally
-from kflock.kernels.tally import COST, ENERGY, ENERGY_MOVED, FACTS, MOVES, ROWS, WEIGHT, WEIGHT_MOVED
+from kflock.kernels.tally import COST, FACTS, ROWS, WEIGHT, add_changes
 from kflock.metrics import Metric
 from kflock.progress import SILENT, Reporter
 
 _CANCELLATION = 1e6  # how many times a total may have passed through it before it is summed afresh
+
+
+class Start(NamedTuple):
+    centers: Floats
+    weights: Floats  # of the rows that each centre is already the mean of
 
 
 @dataclass
@@ -50,6 +56,13 @@ class Fit:
         return replace(later, history=history, converged=self.converged, epochs=self.epochs or self.updates)
 
 
+class _Step(NamedTuple):
+    changes: Floats  # to the facts
+    inertia: float
+    empty: int  # clusters
+    still: bool  # whether no row moved
+
+
 def _tally_block(track: bytes, previous: Centers | None, centers: Centers, block: Block) -> Tally:
     before = None if previous is None else assignment(block, track, previous)
     return block.rows.tally(centers, before, assignment(block, track, centers), block.weights)
@@ -69,25 +82,21 @@ class Lloyd:
             self._restore(state)
         while True:
             journal.record("lloyd", self._state)
-            changes = yield from self._assign()
-            inertia, empty = fit.inertia, np.flatnonzero(fit.facts[:, ROWS] == 0)
+            changes, inertia, empty, still = yield from self._assign()
             if fit.history:
                 fall = fit.history[-1] - inertia
-                still = not changes[:, MOVES].any()
-                fit.converged = still or (not len(empty) and tol > 0 and fall < tol * inertia)
+                fit.converged = still or (not empty and tol > 0 and fall < tol * inertia)
             fit.history.append(inertia)
             reporter.step(fit.updates, max_iter, inertia * self._metric.cost_factor)
             if fit.converged or fit.updates >= max_iter:
                 return fit
-            self._previous, fit.centers = (
-                fit.centers,
-                fit.centers.recentered(self._sums, fit.facts, changes, self._metric),
-            )
-            if len(empty):
-                found = yield from costliest_rows(fit.track, self._previous, fit.centers, len(empty))
+            self._previous = fit.centers
+            fit.centers = fit.centers.recentered(self._sums, fit.facts, changes, self._metric)
+            if empty:
+                found = yield from costliest_rows(fit.track, self._previous, fit.centers, empty)
                 if len(found.seen) < len(fit.centers):
                     return (yield from self._end_on_distinct_rows(self._previous))
-                self._restart(self._previous, empty, found)
+                self._restart(self._previous, found)
 
     def branch(self, kept: Indices, added: Floats) -> "Lloyd":
         """A new run from some of these centres and some more. It takes over the bounds, so few centres are scored."""
@@ -105,36 +114,32 @@ class Lloyd:
         self.fit.centers = self.fit.centers.renumbered(np.arange(len(values)), values)
         yield from self._assign_afresh()
 
-    def _assign_afresh(self) -> Steps[Floats]:
+    def _assign_afresh(self) -> Steps[_Step]:
         self._previous, self._sums[:], self.fit.facts[:] = None, 0, 0
         return (yield from self._assign())
 
-    def _assign(self) -> Steps[Floats]:
-        """Bring the totals up to the present centres, and return the changes."""
+    def _assign(self) -> Steps[_Step]:
+        """Bring the totals up to the present centres."""
         fit, previous = self.fit, self._previous
         tally: Tally = yield Pass(
             functools.partial(_tally_block, fit.track, previous, fit.centers), tracks=(fit.track,)
         )
         tally.sums.add_to(self._sums)
-        fit.facts += tally.facts
+        inertia, empty, changed, turnover = add_changes(tally.facts, fit.facts)
+        step = _Step(tally.facts, inertia, empty, not changed)
         if previous is None:
-            require_weight(fit.facts[:, ROWS].sum(), self._metric)
-            self._summed_inertia = fit.inertia
-            return tally.facts
+            require_weight(len(fit.centers) - empty, self._metric)
+            self._summed_inertia = inertia
+            return step
         previous.drop_forms()
-        if self._rounding_shows():
+        # Where so much came and went, a total may be mostly the rounding which that left.
+        if turnover > _CANCELLATION or self._summed_inertia > _CANCELLATION * inertia:
             fresh = yield from self._assign_afresh()
-            return fresh if tally.facts[:, MOVES].any() else tally.facts
-        return tally.facts
+            return fresh if changed else step._replace(inertia=fresh.inertia)
+        return step
 
-    def _rounding_shows(self) -> bool:
-        """Whether so much came and went that a total may be mostly the rounding which that left."""
-        facts = self.fit.facts
-        stale = facts[:, WEIGHT_MOVED : ENERGY_MOVED + 1] > _CANCELLATION * facts[:, WEIGHT : ENERGY + 1]
-        return bool(stale.any()) or self._summed_inertia > _CANCELLATION * self.fit.inertia
-
-    def _restart(self, previous: Centers, empty: np.ndarray, found: Costliest) -> None:
-        values, drift = self.fit.centers.values, self.fit.centers.drift
+    def _restart(self, previous: Centers, found: Costliest) -> None:
+        values, drift, empty = self.fit.centers.values, self.fit.centers.drift, self.fit.facts[:, ROWS] == 0
         assert drift is not None
         values[empty], drift[empty] = found.points(self._metric), np.inf
         self.fit.centers = Centers(values, previous.token, drift)

@@ -2,6 +2,7 @@
 
 import functools
 
+from kflock.algorithms.districts import MOST_UNDIVIDED
 from kflock.algorithms.lloyd import Lloyd
 from kflock.algorithms.sampling import Use, draw, draw_by_weight
 from kflock.algorithms.seeding import greedy_centers
@@ -14,6 +15,8 @@ _ROUGH_CENTERS, _ROUGH_ROWS = 32, 4096
 
 def summary_rows(source: Input, k: int) -> int:
     """About how many rows a summary has; 0 if the data is small enough to be its own."""
+    if k > MOST_UNDIVIDED:  # it serves only to draw the first centres from
+        return 8 * k if source.shape[0] > 12 * k else 0
     wanted = max(max(600, source.shape[1] // 8) * k, min(max(source.shape[0] // 50, 40_000), 100_000))
     rows = max(min(wanted, (1 << 24) // source.row_cells), 20 * k)
     return rows if source.shape[0] > 3 * rows else 0
@@ -30,7 +33,7 @@ def summarise(data: Dataset, k: int, total: float, seed: int) -> Steps[Input]:
     size = summary_rows(data.source, k)
     glimpse = (yield from draw_by_weight((seed, Use.ROUGH, 0), min(_ROUGH_ROWS, size), len(data), total)).stand_in()
     seeds = greedy_centers(glimpse, min(k, _ROUGH_CENTERS), data.metric, (seed, Use.ROUGH, 1))
-    with data.local(glimpse, scans=3) as few:
+    with data.local(glimpse, scans=3, k=len(seeds)) as few:
         rough = few.run(Lloyd(seeds, data.metric).run(max_iter=2, tol=0))
     mean_cost = rough.inertia / rough.weights.sum() or 1e-150  # with no cost in sight, any row that has some is drawn
     score = functools.partial(_importance, rough.centers, mean_cost)

@@ -66,6 +66,6 @@ class Dataset:
             result: T = done.value
             return result
 
-    def local(self, source: Input, scans: int) -> "Dataset":
+    def local(self, source: Input, scans: int, k: int = 0) -> "Dataset":
         """A sample of this data set, in this process's memory. The plan has set room aside for it."""
-        return Dataset(source, self.metric, self._job.outlook.k, scans, Plan(_NO_LIMIT, self.plan.threads, 0))
+        return Dataset(source, self.metric, k or self._job.outlook.k, scans, Plan(_NO_LIMIT, self.plan.threads, 0))

@@ -22,11 +22,17 @@ class Centers:
     """An unchanging set of centres that may know how far each moved from an earlier set."""
 
     def __init__(
-        self, values: Floats, parent: bytes | None = None, drift: Floats | None = None, heirs: Labels | None = None
+        self,
+        values: Floats,
+        parent: bytes | None = None,
+        drift: Floats | None = None,
+        heirs: Labels | None = None,
+        shuffled: bool = False,
     ) -> None:
-        """`heirs` has the new number of each of the parent's centres, or -1, if those changed."""
-        self.values = np.require(values, np.float64, ["C", "W", "A"])
+        """`heirs` has each of the parent's centres' new number, or -1. They are `shuffled` if nothing else changed."""
+        self.values = values if values.flags.carray and values.dtype == np.float64 else np.array(values, float, order="C")
         self.token, self.parent, self.drift, self.heirs = os.urandom(12), parent, drift, heirs
+        self.shuffled = shuffled
         self._forms: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -34,7 +40,7 @@ class Centers:
         return len(self.values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Centers, (self.values, self.parent, self.drift, self.heirs), {"token": self.token}
+        return Centers, (self.values, self.parent, self.drift, self.heirs, self.shuffled), {"token": self.token}
 
     def form(self, key: Hashable, make: Callable[[], T]) -> T:
         """What a kernel derives from these centres, made once in each process."""
@@ -55,7 +61,7 @@ class Centers:
         gaps, heirs[order] = values[: len(order)] - self.values[order], np.arange(len(order))
         # Never 0, which would promise that ties fall as they did.
         drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(1e-150)
-        return Centers(values, self.token, drift, heirs)
+        return Centers(values, self.token, drift, heirs, len(self) == len(order) == len(values) and not gaps.any())
 
     def recentered(self, sums: Floats, facts: Floats, changes: Floats, metric: Metric) -> "Centers":
         """The means of the clusters that `changes` touched. Lowers each cluster's cost in `facts` to match."""

@@ -10,9 +10,9 @@ from kflock.kernels import exact
 from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, find_directions, padded, readable
 from kflock.kernels.processor import BYTES, LANES
-from kflock.kernels.rows import NO_LABELS, Assignment, Pairs, Rows
+from kflock.kernels.rows import NO_LABELS, Assignment, Found, Pairs, Rows
 from kflock.kernels.scan import Tiles, find_closer, rescan, scan
-from kflock.kernels.scratch import aligned, desk_for, row_buffer
+from kflock.kernels.scratch import aligned, desk_for
 from kflock.kernels.screen import SAMPLE_ROWS, Choice, Screens
 from kflock.kernels.slack import Bounds, whole_tiles
 from kflock.kernels.tally import DenseSums
@@ -29,10 +29,14 @@ class DenseRows(Rows):
         self._width: int = values.shape[1]
         if metric.normalised:
             self.directions = np.empty((len(values), 2))
-            find_directions(Layout.of(self.values), metric.centered, row_buffer(self._width), self.directions)
+            find_directions(Layout.of(self.values), metric.centered, self._row, self.directions)
         self._layout = Layout.of(self.values, self.directions)
         self._screens, self._coarsest, self._order = screens, BYTES, NO_LABELS
         self._kept: Tiles | None = None
+
+    @property
+    def _row(self) -> Floats:
+        return desk_for(1, self._width).row
 
     @property
     def extra_bytes(self) -> int:
@@ -41,22 +45,22 @@ class DenseRows(Rows):
     def points(self, indices: Indices) -> Floats:
         values, directions = self.values[indices], None if self.directions is None else self.directions[indices]
         points = np.empty(values.shape)
-        exact.widen_all(Layout.of(values, directions), row_buffer(self._width), points)
+        exact.widen_all(Layout.of(values, directions), self._row, points)
         return points
 
     def fingerprints(self) -> NDArray[np.uint64]:
         hashes = np.empty(len(self), np.uint64)
-        exact.hash_rows(self._layout, row_buffer(self._width), hashes)
+        exact.hash_rows(self._layout, self._row, hashes)
         return hashes
 
     def costs(self, centers: Centers, labels: Labels) -> Floats:
         costs = np.empty(len(self))
-        exact.measure(self._layout, centers.values, labels, row_buffer(self._width), costs)
+        exact.measure(self._layout, centers.values, labels, self._row, costs)
         return costs
 
     def all_costs(self, centers: Centers) -> Floats:
         table = np.empty((len(self), len(centers)))
-        exact.measure_all(self._layout, centers.values, row_buffer(self._width), table)
+        exact.measure_all(self._layout, centers.values, self._row, table)
         return table
 
     def closer(self, centers: Centers, limits: Floats) -> Pairs:
@@ -80,18 +84,17 @@ class DenseRows(Rows):
         self._kept = Tiles(self._layout, self._order, recipe, sketches)
         return choice, self._kept
 
-    def _search(
-        self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels
-    ) -> tuple[Labels, Bounds | None]:
+    def _search(self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels) -> Found:
         if not len(self):
-            return NO_LABELS, None
+            return Found(NO_LABELS, None, False)
         k, bounds = len(centers), known.bounds if known else None
         if bounds and not len(self._order) and (carry or len(bounds.order)):
             self._order = bounds.order if len(bounds.order) else bounds.sorted_rows(len(self))
         (screen, _, patience), tiles = self._tiles(centers)
-        search = tiles, screen.panel(centers, bool(bounds)), desk_for(k, self._width)
+        desk = desk_for(k, self._width)
+        search, desk.ties[0] = (tiles, screen.panel(centers, bool(bounds)), desk), 0
         if known and bounds and len(bounds.order) and bounds.order is self._order:
-            labels = known.padded.copy()
+            labels, desk.ties[0] = known.padded.copy(), known.tied  # an old tie may not be looked at again
             if centers.heirs is not None:
                 labels, bounds = centers.heirs.take(labels, mode="clip").clip(0), bounds.renumbered(centers.heirs, k)
             finished = rescan(*search, labels, bounds, patience)
@@ -100,7 +103,7 @@ class DenseRows(Rows):
             bounds = self._new_bounds(labels, k) if carry and self._screens.bounds_pay else None
             finished = scan(*search, labels, bounds or _NO_BOUNDS, barred, patience)
         if finished:
-            return labels, bounds
+            return Found(labels, bounds, bool(desk.ties[0]))
         self._coarsest = screen.recipe.packing // 2
         return self._search(centers, None, carry, barred)
 
@@ -125,6 +128,6 @@ class DenseRows(Rows):
         clusters = slots = np.arange(len(centers), dtype=np.int32)
         if centers.values.size > _SMALL_TABLE:
             clusters, slots = clusters[touched > 0], touched.cumsum(dtype=np.int32) - 1
-        sums, row = np.zeros((len(clusters), padded(self._width))), row_buffer(self._width)
+        sums, row = np.zeros((len(clusters), padded(self._width))), self._row
         exact.sum_moves(self._layout, weights, centers.values, moved, before, after, slots, row, sums, facts)
         return DenseSums(clusters, sums)

@@ -36,6 +36,12 @@ class Layout(NamedTuple):
 
 
 @inline
+def layout_of_points(points: NDArray[np.float64]) -> Layout:
+    """Within a kernel, where it costs nothing."""
+    return Layout(np.int64(points.ctypes.data), len(points), points.shape[1], points.strides[0], 8, _FLOAT64, 0)  # type: ignore[arg-type]
+
+
+@inline
 def last_octet(width: int) -> int:
     return (width - 1) // OCTET * OCTET
 

@@ -24,10 +24,17 @@ class Assignment(NamedTuple):
     padded: Labels  # to whole tiles
     bounds: Bounds | None
     labels: Labels
+    tied: bool  # whether the centres' order may have decided a label
 
     @property
     def nbytes(self) -> int:
         return self.padded.nbytes + (self.bounds.nbytes if self.bounds else 0)
+
+
+class Found(NamedTuple):
+    padded: Labels
+    bounds: Bounds | None
+    tied: bool
 
 
 class Pairs(NamedTuple):
@@ -65,13 +72,16 @@ class Rows(ABC):
         """Exact labels. `known`, whose bounds are used up, and `carry`, which asks for new ones, only save time."""
         if known is not None and known.centers == centers.token:
             return known
-        if known is not None and (known.centers != centers.parent or not known.bounds):
+        if known is not None and known.centers != centers.parent:
             known = None
-        padded, bounds = self._search(centers, known, carry, NO_LABELS)
-        return Assignment(centers.token, padded, bounds, padded[: len(self)])
+        if known and centers.shuffled and centers.heirs is not None and not known.tied:
+            padded, bounds, tied = Found(centers.heirs.take(known.padded), None, False)
+        else:
+            padded, bounds, tied = self._search(centers, known, carry, NO_LABELS)
+        return Assignment(centers.token, padded, bounds, padded[: len(self)], tied)
 
     def second_nearest(self, centers: Centers, nearest: Assignment) -> Labels:
-        return self._search(centers, None, False, nearest.padded)[0][: len(self)]
+        return self._search(centers, None, False, nearest.padded).padded[: len(self)]
 
     def tally(self, centers: Centers, before: Assignment | None, after: Assignment, weights: Floats | None) -> Tally:
         """The changes to the clusters' totals as rows go from `before`, or from nowhere, to `after`."""
@@ -102,9 +112,7 @@ class Rows(ABC):
         """Every row and centre whose cost is under the row's limit."""
 
     @abstractmethod
-    def _search(
-        self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels
-    ) -> tuple[Labels, Bounds | None]: ...
+    def _search(self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels) -> Found: ...
 
     @abstractmethod
     def _sum_moves(

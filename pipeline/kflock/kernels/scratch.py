@@ -39,6 +39,7 @@ def _make_desk(room: int, width: int) -> Desk:
         labels=aligned((LANES,), np.int32),
         upper=aligned((LANES,)),
         spare=aligned((LANES,)),
+        ties=np.zeros(1, np.int64),
         row=row_buffer(width),
         staging=aligned((padded(width) * (LANES + OCTET),)),
         tile=aligned((PACKED_FACTS + padded(width), LANES)),
@@ -47,7 +48,8 @@ def _make_desk(room: int, width: int) -> Desk:
 
 def desk_for(k: int, width: int) -> Desk:
     """This thread's desk."""
-    desk: Desk | None = getattr(_local, "desk", None)
-    if desk is None or len(desk.rivals) <= k or len(desk.row) != padded(width):
-        desk = _local.desk = _make_desk(max(2 * k, 256), width)
+    room, made_for = getattr(_local, "shape", (0, 0))
+    if room < k or made_for != width:  # a wider row would leave values in the padding
+        _local.desk, _local.shape = _make_desk(room := max(2 * k, 256), width), (room, width)
+    desk: Desk = _local.desk
     return desk

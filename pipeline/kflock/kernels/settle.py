@@ -40,6 +40,7 @@ class Desk(NamedTuple):
     labels: Labels  # [lane]
     upper: Singles  # [lane] on the distance to the nearest listed centre
     spare: Singles  # [lane]
+    ties: NDArray[np.int64]  # one count
     row: Floats
     staging: Singles  # for making a sketch
     tile: Singles
@@ -127,6 +128,7 @@ def decide(rows: Layout, tile: Pointer, panel: Panel, desk: Desk, count: int, un
             if rival != guessed and pointer(desk.table)[spot * LANES + lane] < limit:
                 cost = distance_to(row, panel.centers, rival)
                 measured += 1
+                pointer(desk.ties)[0] += cost == lowest
                 if cost < lowest or (cost == lowest and rival < label):
                     label, lowest = rival, cost
                     limit = score_limit(at_most(lowest, panel.unit), norm, panel.rounding)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kflock.arrays import Floats, Labels, Singles
 from kflock.kernels.jit import Pointer, Vector, inline, kernel, routine
-from kflock.kernels.layout import Layout, announce, is_plain_float32, last_octet, widen
+from kflock.kernels.layout import Layout, announce, is_plain_float32, last_octet, layout_of_points, widen
 from kflock.kernels.processor import (
     BYTES,
     CENTER_LEVELS,
@@ -207,7 +207,7 @@ def _arrange_bytes(source: Pointer, words: int, target: Pointer) -> None:
 
 @kernel
 def sketch_centers(
-    rows: Layout,
+    centers: Floats,
     order: Labels,
     recipe: Recipe,
     shrink: float,
@@ -218,6 +218,7 @@ def sketch_centers(
     out: Singles,
 ) -> None:
     """Fill out[label, word] so that scores come out as shrink * |c|^2 - 2 x.c."""
+    rows = layout_of_points(centers)
     for label in range(rows.length):
         if label % LANES == 0:
             sketch_tile(rows, order, label, recipe, _FOR_CENTERS, pointer(row), pointer(staging), pointer(tile))

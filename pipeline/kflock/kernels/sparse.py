@@ -13,7 +13,7 @@ from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels import sparse_kernels as kernels
 from kflock.kernels.centers import Centers
 from kflock.kernels.layout import Layout, readable
-from kflock.kernels.rows import Assignment, Pairs, Rows
+from kflock.kernels.rows import Assignment, Found, Pairs, Rows
 from kflock.kernels.scratch import aligned, row_buffer
 from kflock.kernels.simd import OCTET
 from kflock.metrics import Metric
@@ -105,10 +105,10 @@ class SparseRows(Rows):
         search = functools.partial(kernels.find_closer, self._csr(), _dense(centers), _table(centers), limits)
         return self._collect_pairs(search, len(centers))
 
-    def _search(self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels) -> tuple[Labels, None]:
+    def _search(self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels) -> Found:
         labels = np.zeros(self.padded_length, np.int32)
-        kernels.find_nearest(self._csr(), _dense(centers), _table(centers), barred, labels)
-        return labels, None  # sparse rows are about as far from every centre, so bounds spare nothing
+        tied = kernels.find_nearest(self._csr(), _dense(centers), _table(centers), barred, labels)
+        return Found(labels, None, tied)  # sparse rows are about as far from every centre, so bounds spare nothing
 
     def _sum_moves(
         self,

@@ -134,8 +134,9 @@ def _screen(row: _Row, centers: Dense, table: Table) -> tuple[float, float]:
 
 
 @kernel
-def find_nearest(rows: Csr, centers: Dense, table: Table, barred: Labels, labels: Labels) -> None:
-    k, lows = len(centers.values), pointer(table.lows)
+def find_nearest(rows: Csr, centers: Dense, table: Table, barred: Labels, labels: Labels) -> bool:
+    """Returns whether there was a tie."""
+    k, lows, tied = len(centers.values), pointer(table.lows), False
     for index in range(len(rows.starts) - 1):
         row = _read(rows, index)
         doubt, rounding = _screen(row, centers, table)
@@ -152,9 +153,11 @@ def find_nearest(rows: Csr, centers: Dense, table: Table, barred: Labels, labels
             for label in range(k):
                 if lows[label] <= lowest and label != guess:
                     cost = _cost(row, centers, label)
+                    tied |= cost == lowest
                     if cost < lowest or (cost == lowest and label < best):
                         best, lowest = label, cost
         labels[index] = best
+    return tied
 
 
 @kernel

@@ -29,6 +29,21 @@ def count_move(facts: Floats, label: int, weight: float, cost: float, energy: fl
 
 
 @kernel
+def add_changes(changes: Floats, facts: Floats) -> tuple[float, int, int, float]:
+    """Returns the inertia, how many clusters are empty and how many changed, and the most turnover of any total."""
+    inertia, empty, changed, turnover = 0.0, 0, 0, 0.0
+    for label in range(len(facts)):
+        own = pointer(facts[label])
+        for fact in range(FACTS):
+            own[fact] += changes[label, fact]
+        inertia, empty, changed = inertia + own[COST], empty + (own[ROWS] == 0), changed + (changes[label, MOVES] > 0)
+        for held, moved in ((own[WEIGHT], own[WEIGHT_MOVED]), (own[ENERGY], own[ENERGY_MOVED])):
+            if moved > 0:
+                turnover = max(turnover, moved / held if held > 0 else np.inf)
+    return max(inertia, 0.0), empty, changed, turnover
+
+
+@kernel
 def _add_rows(values: Floats, places: Labels, totals: Floats) -> None:
     for index in range(len(places)):
         source, target = pointer(values[index]), pointer(totals[places[index]])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from kflock.algorithms.districts import MOST_UNDIVIDED, district_rows
 from kflock.algorithms.minibatch import drawn_rows
 from kflock.algorithms.seeding import OVERSAMPLING, ROUNDS, plus_plus_rows
 from kflock.algorithms.summary import summary_rows
@@ -34,6 +35,8 @@ def _held_rows(source: Input, model: ModelSettings) -> int:
     if model.init in SEEDINGS:
         drawn = plus_plus_rows(source, model.k) if model.init == "k-means++" else ROUNDS * OVERSAMPLING * model.k
         held = model.n_init * drawn + (summary_rows(source, model.k) if model.refine else 0)
+        if model.refine and model.k > MOST_UNDIVIDED:
+            held = max(held, model.n_init * district_rows(source, model.k))
     if model.algorithm == "minibatch":
         held = max(held, model.n_init * drawn_rows(source, model.k, model.batch_size))
     return min(held, source.shape[0]) + min(model.sample or 0, source.shape[0])

@@ -7,8 +7,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from kflock.algorithms.journal import FORGETFUL, Journal, State
-from kflock.algorithms.labelling import Sink, label
-from kflock.algorithms.lloyd import Fit, Lloyd, filled_to
+from kflock.algorithms.labelling import Sink, assess, label
+from kflock.algorithms.lloyd import Fit, Lloyd, Start, filled_to
 from kflock.algorithms.medoids import Medoids, find_medoids
 from kflock.algorithms.sampling import Use, draw_by_weight, require_weight, total_weight
 from kflock.arrays import Floats
@@ -18,7 +18,7 @@ from kflock.progress import Concern, Reporter
 from kflock.results.model import Outcome
 from kflock.sources.preparation import Preparation
 from kflock.stages.iterate import iterate
-from kflock.stages.seed import Start, given_start, seed
+from kflock.stages.seed import given_start, seed
 
 T = TypeVar("T")
 
@@ -112,9 +112,7 @@ class Fitting:
             self._medoids = yield from self._on(data, find_medoids(fit.centers.values, data.metric, self._reporter))
             fit = fit.followed_by(self._medoids.fit)
         elif self._fitted is not data and self._given is None:  # numbering needs the weights of all rows
-            fit = fit.followed_by(
-                (yield from self._on(data, Lloyd(fit.centers.values, data.metric).run(max_iter=0, tol=0)))
-            )
+            fit = fit.followed_by((yield from self._on(data, assess(fit.centers.values, data.metric))))
         self._fit = fit
 
     def label(self, sink: Sink | None) -> Steps[tuple[Outcome, Any]]:

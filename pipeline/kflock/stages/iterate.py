@@ -1,13 +1,13 @@
 """The iterate stage: from each restart's first centres to the best one's last."""
 
 from kflock.algorithms.journal import Journal
-from kflock.algorithms.lloyd import Fit, Lloyd, filled_to
+from kflock.algorithms.labelling import assess
+from kflock.algorithms.lloyd import Fit, Lloyd, Start, filled_to
 from kflock.algorithms.minibatch import RunningMeans, minibatch
 from kflock.algorithms.sampling import Use, total_weight
 from kflock.config import ModelSettings
 from kflock.engine import Dataset, Steps, together
 from kflock.progress import SILENT, Reporter
-from kflock.stages.seed import Start
 
 _MENDING_STEPS = 10
 
@@ -25,7 +25,7 @@ def iterate(
         course = yield from minibatch(
             data, means, total, model.batch_size, model.max_iter, model.tol, key, shown, journal.part(number)
         )
-        fit = yield from Lloyd(means.centers, data.metric).run(max_iter=0, tol=0)
+        fit = yield from assess(means.centers, data.metric)
         for _ in range(_MENDING_STEPS):  # no batch restarts a centre that wins no row
             if fit.weights.all() or fit.distinct:
                 break
@@ -34,6 +34,9 @@ def iterate(
         fit.epochs = -(-course.rows_seen // len(data))
         return fit
 
-    method = batches if model.algorithm == "minibatch" and model.max_iter else lloyd
+    def as_seeded(number: int, start: Start) -> Steps[Fit]:
+        return assess(start.centers, data.metric)
+
+    method = as_seeded if not model.max_iter else batches if model.algorithm == "minibatch" else lloyd
     fits = yield from together([method(number, start) for number, start in enumerate(starts)])
     return min(fits, key=lambda fit: fit.inertia)

@@ -1,12 +1,11 @@
 """The seed stage: first centres for each restart."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kflock.algorithms import seeding
+from kflock.algorithms.districts import MOST_UNDIVIDED, refine_by_district
 from kflock.algorithms.journal import Journal
-from kflock.algorithms.lloyd import filled_to
+from kflock.algorithms.lloyd import Start, filled_to
 from kflock.algorithms.refine import refine
 from kflock.algorithms.sampling import Use, as_points, total_weight
 from kflock.algorithms.summary import summarise, summary_rows
@@ -16,11 +15,6 @@ from kflock.engine import Dataset, Steps, together
 from kflock.errors import InputError
 from kflock.kernels import make_rows
 from kflock.progress import SILENT, Reporter
-
-
-class Start(NamedTuple):
-    centers: Floats
-    weights: Floats  # of the rows that each centre is already the mean of
 
 
 def given_start(centers: Floats, data: Dataset, k: int) -> Start:
@@ -49,6 +43,15 @@ def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journ
             starts = few.run(_seed_restarts(few, model, reporter, rows=len(data)))
     else:
         starts = yield from _seed_restarts(data, model, reporter, rows=len(data))
+    if model.refine and model.k > MOST_UNDIVIDED:
+        starts = yield from together(
+            [
+                refine_by_district(
+                    data, centers, model.max_iter, (model.seed, Use.REFINE, number), SILENT if number else reporter
+                )
+                for number, (centers, _) in enumerate(starts)
+            ]
+        )
     journal.record("seeds", lambda: dict(zip(Start._fields, zip(*starts, strict=True), strict=True)))
     return starts
 
@@ -66,7 +69,7 @@ def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows
             method = seeding.plus_plus if model.init == "k-means++" else seeding.random_rows
             centers = yield from method(data, model.k, total, key)
         centers = filled_to(model.k, centers)
-        if not model.refine:
+        if not model.refine or model.k > MOST_UNDIVIDED:
             return Start(centers, np.zeros(model.k))
         fit = yield from refine(
             data, centers, rows, model.max_iter, (model.seed, Use.REFINE, number), SILENT if number else reporter
