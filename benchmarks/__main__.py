@@ -9,6 +9,7 @@ SUITES = {
     "grid": "speed",
     "small": "speed",
     "default": "quality",
+    "hard": "quality",
     "public": "quality",
     "quick": "quality",
     "index": "quality",
@@ -17,7 +18,8 @@ SUITES = {
     "dask_ml": "scale",
     "files": "jobs",
     "sweep": "jobs",
-    "interfaces": "jobs",
+    "features": "features",
+    "interfaces": "features",
 }
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -94,35 +93,3 @@ def sweep():
         line("mid, k=2..21", other, own, ratio(other, own), f"{excess(min(gaps), 1)} to {excess(max(gaps), 1)}")
         return
     line("mid, k=2..21", "", own, "", "")
-
-
-def interfaces():
-    """The same fit of a .npy file through each way to launch it, and what can be done with the result."""
-    heads("seconds", "5,000 x 24, k=12", "12M x 24, k=200")
-    columns = []
-    for count, k in ((5000, 12), (12_000_000, 200)):
-        with tempfile.TemporaryDirectory() as path:
-            np.save(source := f"{path}/in.npy", mixture(count, 24, 150, seed=8))
-            Path(path, "job.yaml").write_text(
-                f"{{input: {{path: in.npy}}, model: {{k: {k}}}, output: {{path: out.zarr}}}}"
-            )
-            fit, result = partial(command, "fit", f"--config={path}/job.yaml"), f"{path}/out.zarr"
-            script = f"import numpy,kflock;kflock.KMeans({k},random_state=0).fit(numpy.load('{source}',mmap_mode='r'))"
-            works = {
-                "a script with the estimator": partial(program, sys.executable, "-c", script),
-                "kflock run": partial(command, "run", f"{path}/job.yaml"),
-                "kflock fit, two workers": partial(fit, compute_scheduler="processes", compute_workers=2),
-                "kflock fit, cosine": partial(fit, model_metric="cosine"),
-                "kflock fit, pearson": partial(fit, model_metric="pearson"),
-                "kflock fit, scale: standard": partial(fit, input_scale="standard"),
-                "kflock fit, minibatch": partial(fit, model_algorithm="minibatch"),
-                "kflock fit, medoids": partial(fit, model_medoids="true"),
-                "kflock fit": fit,
-                "kflock predict": partial(command, "predict", result, source, "-o", f"{path}/new.zarr"),
-                "kflock export to .csv": partial(command, "export", result, f"{path}/out.csv"),
-                "kflock export to .parquet": partial(command, "export", result, f"{path}/out.parquet"),
-                "kflock report": partial(command, "report", result, "-o", f"{path}/out.html"),
-            }
-            columns.append([work()[0] for work in works.values()])
-    for row in zip(works, *columns, strict=True):
-        line(*row)

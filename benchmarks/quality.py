@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import peers as peer
+from benchmarks.counting import counted_passes
 from benchmarks.timing import PUBLIC_DATA, chosen, excess, heads, inertia, line, over_seeds, peers, program, ratio
 from benchmarks.workloads import WORKLOADS, mixture
 from kflock import KMeans
@@ -29,12 +30,13 @@ PAPER_COSTS = {20: 2.34e7, 50: 6.6e6, 100: 2.4e6}  # k-means|| and Lloyd on spam
 PICTURE = Path(__file__).parents[1] / "docs" / "inertia-time.svg"
 
 
-def quick_settings(rows, k):
+def quick_settings(k):
     return {
         "default": {},
-        "max_iter=3": {"max_iter": 3},
-        "max_iter=2, init=random": {"max_iter": 2, "init": "random"},
-        "sample, max_iter=5": {"sample": min(max(400 * k, 20_000), len(rows)), "max_iter": 5},
+        "max_iter=1": {"max_iter": 1},
+        "sample=250k, max_iter=2": {"sample": max(250 * k, 8000), "max_iter": 2},
+        "sample=50k, max_iter=0": {"sample": max(50 * k, 8000), "max_iter": 0},
+        "random, max_iter=3, unrefined": {"init": "random", "max_iter": 3, "refine": False},
         "minibatch": {"algorithm": "minibatch", "max_iter": 3},
     }
 
@@ -44,20 +46,33 @@ def ours(rows, k, seed, **settings):
 
 
 def default():
-    heads("work", "scikit-learn s", "kflock s", "ratio", "kflock's inertia", "passes", "with n_init=10")
+    heads("work", "scikit-learn s", "kflock s", "ratio", "kflock's inertia")
     for name in chosen(WORKLOADS):
         rows, k = WORKLOADS[name]()
         own, own_inertia = over_seeds(partial(ours, rows, k), rows)
-        passes = [
-            KMeans(k, random_state=0, n_init=n).fit(rows).n_passes_ if name in ("narrow", "mid") else ""
-            for n in (1, 10)
-        ]
         for fit in peers({0: lambda seed, rows=rows, k=k: peer.scikit_learn(rows, k, random_state=seed)}).values():
             other, other_inertia = over_seeds(fit, rows)
-            line(name, other, own, ratio(other, own), excess(own_inertia, other_inertia), *passes)
+            line(name, other, own, ratio(other, own), excess(own_inertia, other_inertia))
             break
         else:
-            line(name, "", own, "", f"{own_inertia:.7g}", *passes)
+            line(name, "", own, "", f"{own_inertia:.7g}")
+
+
+def hard():
+    heads("work", "passes", "as the source counts", "with n_init=10", "as the source counts", "sorted to shuffled")
+    for name in chosen(["narrow", "mid"]):
+        rows, k = WORKLOADS[name]()
+        ordered = rows[KMeans(k, random_state=9).fit(rows).labels_.argsort()]
+        inertias = [over_seeds(partial(ours, each, k), rows)[1] for each in (ordered, rows)]
+        line(name, *counted_passes(rows, k=k), *counted_passes(rows, k=k, n_init=10), excess(*inertias))
+    print()
+    heads("20 far rows among 5M, from row", "seeds of 5 that give them a centre of their own")
+    rows = mixture(5_000_020, 8, 24, seed=9, spread=1.5)
+    for start in (0, 2_345_678, 5_000_000):
+        far = rows.copy()
+        far[start : start + 20] += 300
+        found = [KMeans(16, random_state=seed).fit(far).labels_ for seed in range(5)]
+        line(start, sum(np.array_equal(np.flatnonzero(each == each[start]), start + np.arange(20)) for each in found))
 
 
 def public():
@@ -81,7 +96,7 @@ def quick():
         rows, k = WORKLOADS[name]()
         own = {
             label: over_seeds(partial(ours, rows, k, **settings), rows, patience=6)
-            for label, settings in quick_settings(rows, k).items()
+            for label, settings in quick_settings(k).items()
         }
         others = {
             "faiss": lambda seed, rows=rows, k=k: peer.faiss(rows, k, seed=seed),
@@ -111,7 +126,7 @@ def draw(points):
     figure, panels = plt.subplots(-(-len(points) // 2), 2, figsize=(10, 1 + 1.6 * len(points)), layout="constrained")
     for panel, (name, (own, others)) in zip(panels.flat, points.items(), strict=False):
         lowest = min(cost for _, cost in (own | others).values())
-        for (label, (seconds, cost)), marker in zip((own | others).items(), "os^vDXP*", strict=True):
+        for (label, (seconds, cost)), marker in zip((own | others).items(), "os^v<DXP*", strict=True):
             who, colour = (f"kflock, {label}", "#2a6fbb") if label in own else (label, "#d13b40")
             panel.scatter(seconds, 100 * (cost / lowest - 1), 60, colour, marker=marker, label=who)
         panel.set(title=name, xscale="log", xlabel="seconds", ylabel="inertia, % above the lowest")

@@ -8,6 +8,7 @@ from reference import assert_nearest, blobs, costs, lloyd_step, normalised
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
+from benchmarks.counting import counted_passes
 from kflock import KMeans
 from kflock.algorithms import scores
 from kflock.metrics import METRICS
@@ -99,6 +100,38 @@ def test_rows_sorted_by_cluster_do_no_harm(algorithm):
     shuffled = KMeans(12, algorithm=algorithm, random_state=0).fit(rows)
     ordered = KMeans(12, algorithm=algorithm, random_state=0).fit(rows[shuffled.labels_.argsort()])
     assert ordered.inertia_ < 1.005 * shuffled.inertia_
+
+
+@pytest.mark.parametrize(("layout", "metric"), [(np.asarray, "euclidean"), (scipy.sparse.csr_matrix, "cosine")])
+def test_thousands_of_centres_are_refined_by_district(layout, metric):
+    rows = blobs(26_000, 6, 40, spread=3)
+    plain, refined = (
+        KMeans(2100, metric=metric, refine=refine, max_iter=5, random_state=0).fit(layout(rows))
+        for refine in (False, True)
+    )
+    assert_nearest(refined.labels_[:2000], costs(rows[:2000], refined.cluster_centers_, metric))
+    assert refined.inertia_ < 0.99 * plain.inertia_
+
+
+def test_districts_bear_fewer_distinct_rows_than_centres():
+    with pytest.warns(match="only 300 distinct rows"):
+        assert KMeans(2100, random_state=0).fit(blobs(300, 3, 4).repeat(10, 0)).inertia_ == 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_init": 3}, {"sample": 5000}, {"algorithm": "minibatch"}], ids=str)
+def test_passes_are_what_the_source_sees(settings):
+    reported, seen = counted_passes(blobs(200_000, 4, 5).astype("f4"), k=5, **settings)
+    assert reported == seen <= 10
+
+
+def test_sparse_sums_equal_dense_ones_over_many_blocks(rng):
+    rows = scipy.sparse.random(20_000, 3000, 0.002, "csr", random_state=0)
+    start, weights = rows[:4].toarray() + rng.random((4, 3000)) * 1e-3, rng.integers(3, size=20_000)
+    sparse, dense = (
+        KMeans(4, init=start, max_iter=6, tol=0).fit(each, sample_weight=weights)
+        for each in (rows.astype("f4"), rows.astype("f4").toarray())
+    )
+    np.testing.assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, atol=1e-12)
 
 
 def test_an_empty_cluster_restarts_at_the_costliest_row():

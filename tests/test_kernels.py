@@ -90,6 +90,27 @@ def test_carried_bounds_never_change_a_label(packing, case):
             centers = Centers(moved, centers.token, np.linalg.norm(moved - centers.values, axis=1))
 
 
+@pytest.mark.parametrize("layout", [*PACKINGS, "sparse"])
+@given(cases())
+def test_renumbered_centres_settle_ties_afresh(layout, case):
+    values, points, rng = case
+    sparse = layout == "sparse"
+    rows = make_rows(scipy.sparse.csr_matrix(values), EUCLIDEAN) if sparse else screened(values, points, layout)
+    centers, known = Centers(points), None
+    for _ in range(3):  # by the third step, carried bounds pass over the ties
+        centers = Centers(points, centers.token, np.zeros(len(points)))
+        known = rows.nearest(centers, known, carry=True)
+    order = rng.permutation(len(points))
+    centers = centers.renumbered(order, points[order])
+    np.testing.assert_array_equal(rows.nearest(centers, known).labels, rows.all_costs(centers).argmin(1))
+
+
+def test_wider_rows_leave_nothing_behind_for_narrower_ones():
+    narrow, centers = make_rows(np.ones((3, 7), "u1"), EUCLIDEAN), Centers(np.zeros((1, 7)))
+    make_rows(np.full((3, 8), 1e30), EUCLIDEAN).nearest(Centers(np.full((2, 8), 1e30)))
+    assert narrow.all_costs(centers).ravel().tolist() == [7, 7, 7]
+
+
 @given(cases(), st.sampled_from(list(METRICS)))
 def test_sparse_rows_agree_with_float64(case, metric):
     values, points, rng = case

@@ -11,13 +11,13 @@ from kflock.algorithms.lloyd import Lloyd, Start, filled_to
 from kflock.algorithms.refine import refine
 from kflock.algorithms.sampling import Key, draw
 from kflock.algorithms.seeding import greedy_centers
-from kflock.arrays import Floats, Indices
+from kflock.arrays import Floats, Labels
 from kflock.engine import Block, Dataset, Input, Steps
 from kflock.kernels import Centers, make_rows
 from kflock.progress import SILENT, Reporter
 
-MOST_UNDIVIDED = 2048  # centres
-_DISTRICT_CENTERS, _MOST_DRAWS, _DISTRICT_STEPS = 256, 6, 5
+MOST_UNDIVIDED, _DISTRICT_CENTERS = 2048, 256
+_MOST_DRAWS, _DISTRICT_STEPS = 6, 5
 
 
 def district_rows(source: Input, k: int) -> int:
@@ -25,7 +25,7 @@ def district_rows(source: Input, k: int) -> int:
     return max(20 * k, min(100 * k, (1 << 24) // source.row_cells))
 
 
-def _importance(capitals: Centers, wanted: Indices, mean_cost: float, block: Block) -> Floats:
+def _importance(capitals: Centers, wanted: Labels, mean_cost: float, block: Block) -> Floats:
     """Cost counts, so that a few far rows are drawn and keep their centre."""
     districts = block.rows.nearest(capitals).labels
     return np.asarray(np.isin(districts, wanted) * (block.rows.costs(capitals, districts) + mean_cost))

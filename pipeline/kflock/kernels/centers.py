@@ -30,7 +30,9 @@ class Centers:
         shuffled: bool = False,
     ) -> None:
         """`heirs` has each of the parent's centres' new number, or -1. They are `shuffled` if nothing else changed."""
-        self.values = values if values.flags.carray and values.dtype == np.float64 else np.array(values, float, order="C")
+        self.values = (
+            values if values.flags.carray and values.dtype == np.float64 else np.array(values, float, order="C")
+        )
         self.token, self.parent, self.drift, self.heirs = os.urandom(12), parent, drift, heirs
         self.shuffled = shuffled
         self._forms: dict[Hashable, Any] = {}

@@ -61,7 +61,15 @@ class Screen:
         runs = -(-(self.words - PACKED_FACTS) // processor.RUN) if recipe.packing == BYTES else 0
         sketches, desk = np.empty((k, self.words + runs), np.float32), desk_for(1, self.width)
         sketch_centers(
-            centers.values, desk.rivals[:0], recipe, 1 - rounding, self.words, desk.row, desk.staging, desk.tile, sketches
+            centers.values,
+            desk.rivals[:0],
+            recipe,
+            1 - rounding,
+            self.words,
+            desk.row,
+            desk.staging,
+            desk.tile,
+            sketches,
         )
         drift = np.zeros(whole_tiles(k), np.float32)
         if centers.drift is not None and with_drift:

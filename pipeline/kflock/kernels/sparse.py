@@ -2,8 +2,8 @@
 
 import functools
 import math
-import operator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,23 +19,42 @@ from kflock.kernels.simd import OCTET
 from kflock.metrics import Metric
 
 
+class _Moves(NamedTuple):
+    """The rows that moved, weighted and normalised, in CSR form."""
+
+    starts: NDArray[np.int64]
+    columns: Labels
+    cells: Floats
+    before: Labels  # -1 for a row that had no cluster
+    after: Labels
+
+    def add_to(self, totals: Floats) -> None:
+        for labels, sign in ((self.before, -1.0), (self.after, 1.0)):
+            order = labels.argsort(kind="stable")  # one cluster's sums at a time stay in the cache
+            kernels.add_cells(self.starts, self.columns, self.cells, labels, order, sign, totals)
+
+
 @dataclass(frozen=True)
 class SparseSums:
     """Under pearson these lack each row's constant shift, which centring the mean removes anyway."""
 
-    parts: tuple[csr_array, ...]
+    shape: tuple[int, ...]
+    moves: tuple[_Moves, ...]
+    table: Floats | None = None  # of moves that would take more room one by one
 
     def __add__(self, other: "SparseSums") -> "SparseSums":
-        parts = self.parts + other.parts
-        if sum(part.nnz for part in parts) > 2 * math.prod(parts[0].shape):  # adding is slow, so only to bound memory
-            parts = (functools.reduce(operator.add, parts),)
-        return SparseSums(parts)
+        moves, tables = self.moves + other.moves, [each.table for each in (self, other) if each.table is not None]
+        if len(tables) < 2 and sum(len(each.cells) for each in moves) < math.prod(self.shape):
+            return SparseSums(self.shape, moves, *tables)
+        table = sum(tables, np.zeros(self.shape))
+        SparseSums(self.shape, moves).add_to(table)
+        return SparseSums(self.shape, (), table)
 
     def add_to(self, totals: Floats) -> None:
-        for part in self.parts:
-            kernels.add_cells(
-                part.indptr.astype(np.int64), part.indices.astype(np.int32, copy=False), part.data, totals
-            )
+        if self.table is not None:
+            totals += self.table
+        for each in self.moves:
+            each.add_to(totals)
 
 
 def _dense(centers: Centers) -> kernels.Dense:
@@ -120,11 +139,8 @@ class SparseRows(Rows):
         touched: Labels,
         facts: Floats,
     ) -> SparseSums:
-        kernels.count_moves(self._csr(), weights, _dense(centers), moved, before, after, facts)
-        factors = weights[moved] if len(weights) else np.ones(len(moved))
-        if self.directions is not None:
-            factors = factors * self.directions[moved, 1]
-        turns, left = np.arange(len(moved), dtype=np.int32), before[moved] >= 0
-        places = np.concatenate([after[moved], before[moved][left]]), np.concatenate([turns, turns[left]])
-        moves = csr_array((np.concatenate([factors, -factors[left]]), places), shape=(len(centers), len(moved)))
-        return SparseSums((moves @ self.values[moved],))
+        starts = np.concatenate([[0], (self._starts[moved + 1] - self._starts[moved]).cumsum()])
+        columns, cells = np.zeros(starts[-1], np.int32), np.zeros(starts[-1])
+        moves = _Moves(starts, columns, cells, before[moved], after[moved])
+        kernels.copy_moves(self._csr(), weights, _dense(centers), moved, *moves, facts)
+        return SparseSums(centers.values.shape, (moves,))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kflock.arrays import Floats, Labels, Singles
+from kflock.arrays import Floats, Indices, Labels, Singles
 from kflock.kernels.exact import hash_cell
 from kflock.kernels.jit import Pointer, kernel, routine
 from kflock.kernels.layout import Layout, direction, widen
@@ -184,23 +184,46 @@ def measure(rows: Csr, centers: Dense, labels: Labels, costs: Floats) -> None:
 
 
 @kernel
-def count_moves(
-    rows: Csr, weights: Floats, centers: Dense, moved: Labels, before: Labels, after: Labels, facts: Floats
+def copy_moves(
+    rows: Csr,
+    weights: Floats,
+    centers: Dense,
+    moved: Labels,
+    starts: NDArray[np.int64],
+    columns: Labels,
+    cells: Floats,
+    before: Labels,
+    after: Labels,
+    facts: Floats,
 ) -> None:
-    for index in moved:
+    """Count the moved rows in `facts`, and copy them, weighted, to `columns` and `cells`."""
+    for turn, index in enumerate(moved):
         weight = weights[index] if len(weights) else 1.0
         if weight > 0:
             row = _read(rows, index)
-            for label, signed in ((before[index], -weight), (after[index], weight)):
+            for label, signed in ((before[turn], -weight), (after[turn], weight)):
                 if label >= 0:
                     count_move(facts, label, signed, _cost(row, centers, label), row.norm)
+            for cell in range(row.length):
+                pointer(columns)[starts[turn] + cell] = row.columns[cell]
+                pointer(cells)[starts[turn] + cell] = row.values[cell] * weight
 
 
 @kernel
-def add_cells(starts: NDArray[np.int64], columns: Labels, cells: Floats, totals: Floats) -> None:
-    for label in range(len(totals)):
-        for cell in range(starts[label], starts[label + 1]):
-            pointer(totals[label])[pointer(columns)[cell]] += pointer(cells)[cell]
+def add_cells(
+    starts: NDArray[np.int64],
+    columns: Labels,
+    cells: Floats,
+    labels: Labels,
+    order: Indices,
+    sign: float,
+    totals: Floats,
+) -> None:
+    for row in order:
+        if labels[row] >= 0:
+            sums = pointer(totals[labels[row]])
+            for cell in range(starts[row], starts[row + 1]):
+                sums[pointer(columns)[cell]] += sign * pointer(cells)[cell]
 
 
 @kernel

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from kflock.algorithms.journal import Journal
+from kflock.algorithms.journal import FORGETFUL, Journal
 from kflock.config import Config, ModelSettings
 from kflock.config.dates import dated
 from kflock.config.secrets import public
@@ -42,7 +43,7 @@ class Job(ABC):
 
     def __init__(self, config: Config, when: datetime, reporter: Reporter) -> None:
         self.template, self.config, self.when, self.reporter = config, dated(config, when), when, reporter
-        self.workspace, self._stack, self._clients = Workspace(self.config.output), ExitStack(), list[Any]()
+        self.workspace, self._stack = Workspace(self.config.output), ExitStack()
         self._digest, self._resumed, self._dry = "", True, False
         self._scratch: Scratch | None = None
 
@@ -105,7 +106,7 @@ class Job(ABC):
             remove_abandoned()
         self.workspace.check(places, self._digest)  # again, now that no other run can change it
         if self._dry:
-            return Journal()
+            return FORGETFUL
         journal = Checkpoints.open(self.workspace.checkpoints, self._digest, self.reporter)
         self._resumed = bool(self.workspace.checkpoints.names())
         return journal
@@ -130,13 +131,15 @@ class Job(ABC):
                 return loaded.with_statistics(unprepared)
         return loaded
 
+    @cached_property
+    def _client(self) -> Any:
+        return self._stack.enter_context(connect(self.config.compute))
+
     def _open(self, rows: Input, model: ModelSettings, files: Files | None) -> Dataset:
         plan_for(rows, model, self.config.compute)  # a job that cannot fit is refused before any cluster starts
-        if not self._clients:
-            self._clients.append(self._stack.enter_context(connect(self.config.compute)))
         read_there = files.places[:1] if files and files.format in ("zarr", "npy", "netcdf") else []
         return open_dataset(
-            rows, model, self.config.compute, self._clients[0], shared=[*read_there, self.workspace.witness]
+            rows, model, self.config.compute, self._client, shared=[*read_there, self.workspace.witness]
         )
 
     def open(self, loaded: Loaded, model: ModelSettings) -> Dataset:
