@@ -9,13 +9,15 @@ from kflock.algorithms.lloyd import Fit, Lloyd
 from kflock.algorithms.sampling import Key, as_points, stream
 from kflock.algorithms.tracking import assignment
 from kflock.arrays import Floats, Indices
-from kflock.engine import Block, Dataset, Pass, Steps
+from kflock.engine import Block, Dataset, Input, Pass, Steps
 from kflock.kernels import Centers, make_rows
 from kflock.kernels.tally import COST, keep_lowest
 from kflock.metrics import EUCLIDEAN, Metric
 from kflock.progress import Reporter
 
 _WORK, _FEWEST_PASSES, _MOST_PASSES = 3e11, 48, 2000  # the work is in rows x centres x features
+_TABLE_WORK = 250  # for each cell of the centres, which sparse rows may be far smaller than
+_FEW_CENTERS = 64  # a screen takes longer to make than all their distances
 _GROWING, _SETTLING = (12, 5e-4), (30, 3e-4)  # Lloyd's max_iter and tol
 _POLISHING_TOL = 2e-5  # steps on a summary are cheap, and spare passes over all rows
 _GAIN, _PATIENCE = 1e-4, 8  # the search ends after so many breaths in a row that gain less
@@ -32,7 +34,10 @@ def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
 def _least_useful(centers: Centers, losses: Floats, count: int) -> list[int]:
     """Two neighbours are each of little use only while the other stays, so one of them is spared."""
     points = make_rows(centers.values, EUCLIDEAN)
-    neighbours = points.second_nearest(centers, points.nearest(centers)).tolist()
+    if len(centers) <= _FEW_CENTERS:
+        neighbours = points.all_costs(centers).argsort(kind="stable")[:, 1].tolist()
+    else:
+        neighbours = points.second_nearest(centers, points.nearest(centers)).tolist()
     removed: list[int] = []
     spared: set[int] = set()
     for label in losses.argsort(kind="stable").tolist():
@@ -65,14 +70,19 @@ def _twins(fit: Fit, chosen: Indices, key: Key, metric: Metric) -> Steps[Floats]
     return as_points(own + (members - own) / (2 * math.sqrt(own.shape[1])), metric)  # near, or it would win one row
 
 
+def _affordable_passes(source: Input, k: int) -> int:
+    work = source.shape[0] * (k + 32) * (source.row_cells + 32)
+    passes = int(np.clip(_WORK / work, _FEWEST_PASSES, _MOST_PASSES))
+    if not source.sparse:
+        return passes
+    # Each cell is a trip to memory, and no bound spares any.
+    return max(passes * work // (12 * (work + _TABLE_WORK * k * source.shape[1])), _FEWEST_PASSES // 2)
+
+
 def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, reporter: Reporter) -> Steps[Fit]:
     """`data` stands for so many `rows`. The search is longer for more of them, and shorter for a low `max_iter`."""
     k, metric = len(centers), data.metric
-    work = len(data) * (k + 32) * (data.source.row_cells + 32)
-    budget = int(np.clip(_WORK / work, _FEWEST_PASSES, _MOST_PASSES))
-    if data.source.sparse:  # each cell is a trip to memory, and no bound spares any
-        budget = max(budget // 4, _FEWEST_PASSES // 2)
-    budget = min(budget, max(_PASSES_PER_STEP * max_iter, 12))
+    budget = min(_affordable_passes(data.source, k), max(_PASSES_PER_STEP * max_iter, 12))
     growing, settling = ((min(steps, max(budget // 12, 3)), tol) for steps, tol in (_GROWING, _SETTLING))
     best = Lloyd(centers, metric)
     spent = (yield from best.run(*settling)).updates

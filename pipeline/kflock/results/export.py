@@ -18,8 +18,6 @@ from kflock.results.stored import Result
 from kflock.results.tree import cut, tree_of
 from kflock.sources import cells
 from kflock.sources.names import made_distinct
-from kflock.sources.opening import locate
-from kflock.sources.table import Batch, Table
 from kflock.storage import Place, writing_to
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -55,6 +53,9 @@ def row_tables(result: Result, lengths: Iterable[int] | None = None, groups: int
 
 
 def _with_input(result: Result, settings: InputSettings, groups: int | None, typed: bool) -> Iterator[Any]:
+    from kflock.sources.opening import locate
+    from kflock.sources.table import Batch, Table
+
     facts, files = result.attributes["input"], locate(settings)
     if files is None or files.format not in ("text", "parquet"):
         raise InputError("--with-input joins the labels to a table, but this result's input is not CSV or Parquet.")

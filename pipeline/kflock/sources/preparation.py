@@ -1,16 +1,17 @@
 """What is done to rows before they are measured: missing values and scaling. A result stores it for `predict`."""
 
-import functools
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kflock.arrays import Floats, Matrix, is_sparse
-from kflock.engine import Block, Input, Pass, Steps
+from kflock.arrays import Floats, Matrix
 from kflock.errors import InputError
 from kflock.metrics import Metric
+
+if TYPE_CHECKING:  # reading a result needs no kernels, which are slow to import
+    from kflock.engine import Input
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Preparation:
     def reasons_to_leave_out(self) -> list[str]:
         return ["with missing values"] if self.missing == "drop" else ["with nothing but missing values"] * self.masked
 
-    def attach(self, source: Input) -> Input:
+    def attach(self, source: "Input") -> "Input":
         if self.missing == "error" and self.scale == "none" and not self.masked:
             return source
         if source.sparse:
@@ -39,7 +40,7 @@ class Preparation:
             )
         return replace(source, prepare=self._prepare_rows, widened=self.missing == "mean" or self.scale != "none")
 
-    def _complete(self, values: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
+    def complete(self, values: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
         """The rows with missing cells filled, and which rows to keep. Those left out become zeros."""
         if values.dtype.kind != "f" or not (holes := np.isnan(values)).any():
             return values, None
@@ -48,7 +49,7 @@ class Preparation:
             values = np.where(holes, self.fill, values)
         return (np.where(lost[:, None], 0, values), ~lost) if lost.any() else (values, None)
 
-    def _logged(self, values: Matrix) -> Floats:
+    def logged(self, values: Matrix) -> Floats:
         wide: Floats = values.astype(np.float64)
         if self.scale != "log":
             return wide
@@ -63,13 +64,13 @@ class Preparation:
     def _scaled(self, values: Matrix) -> Matrix:
         if self.shift is None or self.spread is None:
             return values
-        values = self._logged(values)
+        values = self.logged(values)
         values -= self.shift
         values /= self.spread
         return values
 
     def _prepare_rows(self, values: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
-        values, kept = self._complete(values)
+        values, kept = self.complete(values)
         return self._scaled(values), kept
 
     def prepare_centers(self, stored: Floats, metric: Metric) -> Floats:
@@ -84,56 +85,3 @@ class Preparation:
             return prepared
         values = prepared * self.spread + self.shift
         return np.expm1(values) if self.scale == "log" else values
-
-    def learn(self, features: Any) -> Steps["Preparation"]:
-        """Take means and spreads from a data set of unprepared rows."""
-        learnt = self
-        if self.missing == "mean" and self.fill is None:
-            moments: Moments = yield Pass(functools.partial(_moments, replace(self, scale="none")))
-            if not moments.weight.all():
-                column = int(moments.weight.argmin())
-                raise InputError(
-                    f"Feature {features[column] if features else column!r} has no value to take a mean of. "
-                    "Add it to input.exclude."
-                )
-            learnt = replace(self, fill=moments.mean)
-        if self.scale != "none" and self.shift is None:
-            moments = yield Pass(functools.partial(_moments, learnt))
-            spread = moments.deviation
-            learnt = replace(
-                learnt, shift=moments.mean, spread=np.where(spread > 1e-13 * np.abs(moments.mean), spread, 1.0)
-            )
-        return learnt
-
-
-class Moments(NamedTuple):
-    """Of each column's finite cells."""
-
-    weight: Floats
-    mean: Floats
-    squares: Floats  # about the mean
-
-    @property
-    def deviation(self) -> Floats:
-        return np.sqrt(self.squares / np.where(self.weight > 0, self.weight, 1))
-
-    def __add__(self, other: Any) -> "Moments":
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / np.where(weight > 0, weight, 1)
-        return Moments(weight, self.mean + gap * share, self.squares + other.squares + gap * gap * self.weight * share)
-
-
-def _moments(preparation: Preparation, block: Block) -> Moments:
-    assert not is_sparse(block.rows.values)
-    values, kept = preparation._complete(np.ascontiguousarray(block.rows.values))  # the layout fixes the order of sums
-    values, weights = (
-        preparation._logged(values),
-        block.weigh(np.ones(len(values)) if kept is None else kept.astype(np.float64)),
-    )
-    holes = ~np.isfinite(values)
-    values[holes] = 0
-    weight = np.einsum("ij,i->j", ~holes, weights)
-    mean = np.einsum("ij,i->j", values, weights) / np.where(weight > 0, weight, 1)
-    values -= mean
-    values[holes] = 0
-    return Moments(weight, mean, np.einsum("ij,i->j", np.square(values, out=values), weights))

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kflock.arrays import Floats
 from kflock.config import InputSettings
-from kflock.engine import Input
 from kflock.errors import InputError
 from kflock.storage import Place
+
+if TYPE_CHECKING:
+    from kflock.engine import Input
 
 MOST_FEATURES = 100_000  # in a dense row
 MOST_SPARSE_FEATURES = 1 << 24
@@ -42,7 +44,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Source:
-    rows: Input
+    rows: "Input"
     ids: Any = None  # gives a NumPy array when sliced
     id_name: str | None = None
     grid: Grid | None = None

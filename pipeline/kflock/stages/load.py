@@ -14,6 +14,7 @@ from kflock.sources.names import listing
 from kflock.sources.opening import open_source
 from kflock.sources.preparation import Preparation
 from kflock.sources.source import Fitted, Request, Source
+from kflock.sources.statistics import learn
 from kflock.stages.earlier import table_of_centers
 
 
@@ -63,7 +64,7 @@ class Loaded:
     def with_statistics(self, unprepared: Dataset) -> "Loaded":
         passes = []
         preparation = unprepared.run(
-            counted(self.preparation.learn(self.source.rows.features), lambda: passes.append(1))
+            counted(learn(self.preparation, self.source.rows.features), lambda: passes.append(1))
         )
         return replace(self, preparation=preparation, passes=len(passes))
 

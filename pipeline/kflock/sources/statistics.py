@@ -1,0 +1,66 @@
+"""The means and spreads that a preparation needs, learnt in a pass or two."""
+
+import functools
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kflock.arrays import Floats, is_sparse
+from kflock.engine import Block, Pass, Steps
+from kflock.errors import InputError
+from kflock.sources.preparation import Preparation
+
+
+class Moments(NamedTuple):
+    """Of each column's finite cells."""
+
+    weight: Floats
+    mean: Floats
+    squares: Floats  # about the mean
+
+    @property
+    def deviation(self) -> Floats:
+        return np.sqrt(self.squares / np.where(self.weight > 0, self.weight, 1))
+
+    def __add__(self, other: Any) -> "Moments":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / np.where(weight > 0, weight, 1)
+        return Moments(weight, self.mean + gap * share, self.squares + other.squares + gap * gap * self.weight * share)
+
+
+def _moments(preparation: Preparation, block: Block) -> Moments:
+    assert not is_sparse(block.rows.values)
+    values, kept = preparation.complete(np.ascontiguousarray(block.rows.values))  # the layout fixes the order of sums
+    values, weights = (
+        preparation.logged(values),
+        block.weigh(np.ones(len(values)) if kept is None else kept.astype(np.float64)),
+    )
+    holes = ~np.isfinite(values)
+    values[holes] = 0
+    weight = np.einsum("ij,i->j", ~holes, weights)
+    mean = np.einsum("ij,i->j", values, weights) / np.where(weight > 0, weight, 1)
+    values -= mean
+    values[holes] = 0
+    return Moments(weight, mean, np.einsum("ij,i->j", np.square(values, out=values), weights))
+
+
+def learn(preparation: Preparation, features: Any) -> Steps[Preparation]:
+    """Take means and spreads from a data set of unprepared rows."""
+    learnt = preparation
+    if preparation.missing == "mean" and preparation.fill is None:
+        moments: Moments = yield Pass(functools.partial(_moments, replace(preparation, scale="none")))
+        if not moments.weight.all():
+            column = int(moments.weight.argmin())
+            raise InputError(
+                f"Feature {features[column] if features else column!r} has no value to take a mean of. "
+                "Add it to input.exclude."
+            )
+        learnt = replace(preparation, fill=moments.mean)
+    if preparation.scale != "none" and preparation.shift is None:
+        moments = yield Pass(functools.partial(_moments, learnt))
+        spread = moments.deviation
+        learnt = replace(
+            learnt, shift=moments.mean, spread=np.where(spread > 1e-13 * np.abs(moments.mean), spread, 1.0)
+        )
+    return learnt
