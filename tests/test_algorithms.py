@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from benchmarks.counting import counted_passes
 from kflock import KMeans
-from kflock.algorithms import scores
+from kflock.algorithms import districts, scores
 from kflock.metrics import METRICS
 from kflock.results import tree
 
@@ -103,7 +103,8 @@ def test_rows_sorted_by_cluster_do_no_harm(algorithm):
 
 
 @pytest.mark.parametrize(("layout", "metric"), [(np.asarray, "euclidean"), (scipy.sparse.csr_matrix, "cosine")])
-def test_thousands_of_centres_are_refined_by_district(layout, metric):
+def test_thousands_of_centres_are_refined_by_district(layout, metric, monkeypatch):
+    monkeypatch.setattr(districts, "_DEAR_PASS", 0)
     rows = blobs(26_000, 6, 40, spread=3)
     plain, refined = (
         KMeans(2100, metric=metric, refine=refine, max_iter=5, random_state=0).fit(layout(rows))
@@ -113,7 +114,8 @@ def test_thousands_of_centres_are_refined_by_district(layout, metric):
     assert refined.inertia_ < 0.99 * plain.inertia_
 
 
-def test_districts_bear_fewer_distinct_rows_than_centres():
+def test_districts_bear_fewer_distinct_rows_than_centres(monkeypatch):
+    monkeypatch.setattr(districts, "_DEAR_PASS", 0)
     with pytest.warns(match="only 300 distinct rows"):
         assert KMeans(2100, random_state=0).fit(blobs(300, 3, 4).repeat(10, 0)).inertia_ == 0
 
@@ -132,6 +134,19 @@ def test_sparse_sums_equal_dense_ones_over_many_blocks(rng):
         for each in (rows.astype("f4"), rows.astype("f4").toarray())
     )
     np.testing.assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, atol=1e-12)
+
+
+def test_stored_zeros_change_no_bit():
+    stored = scipy.sparse.random(20_000, 10_000, 0.0008, "csr", random_state=np.random.default_rng(0))
+    stored.data[stored.data < 0.8] = 0
+    (clean := stored.copy()).eliminate_zeros()
+    one, other = (KMeans(4, random_state=0, max_iter=2, refine=False).fit(each) for each in (stored, clean))
+    np.testing.assert_array_equal(one.cluster_centers_, other.cluster_centers_)
+
+
+@pytest.mark.parametrize("settings", [{}, {"sample": 50}, {"medoids": True}], ids=str)
+def test_no_update_is_no_iteration(settings):
+    assert KMeans(3, max_iter=0, **settings).fit(blobs(200, 2, 3)).n_iter_ == 0
 
 
 def test_an_empty_cluster_restarts_at_the_costliest_row():

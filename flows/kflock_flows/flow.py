@@ -29,6 +29,7 @@ from kflock.stages.launch import make_job
 
 PRIVATE_OVERRIDES = "KFLOCK_PRIVATE_OVERRIDES"  # as JSON: Prefect would store them in clear as parameters
 ONLOOKER = ContextVar("onlooker", default=SILENT)  # also hears of the run's progress
+RESULTS = ContextVar[list[Result]]("results")  # also gets the result, whose path alone may lack credentials
 _RETRY_DELAYS = [2.0, 20.0]
 _UPDATE_SECONDS, _TABLE_ROWS = 5, 200
 _PERCENTS = {"seed": (10, 40), "iterate": (40, 90), "sweep": (10, 90)}
@@ -118,6 +119,7 @@ def _run(config: str, overrides: dict[str, Any], date: str | None) -> str:
         result = job.result()
     reporter.show(100, "done")
     _leave_artifacts(result)
+    RESULTS.get([]).append(result)
     return str(result.place)
 
 

@@ -1,5 +1,6 @@
 """Starts the flow from the command line: once, or on its schedule."""
 
+import hashlib
 import itertools
 import json
 import logging
@@ -20,7 +21,7 @@ from kflock.config.loading import load_config
 from kflock.config.secrets import public
 from kflock.errors import InputError, RunError
 from kflock.progress import Reporter
-from kflock.results.stored import Result, open_result
+from kflock.results.stored import Result
 
 _NO_USAGE_DATA = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -57,8 +58,7 @@ def _require_api(url: str) -> None:
 
 
 def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter: Reporter) -> Result:
-    settings = load_config(config, overrides)
-    run_time(settings, date)
+    run_time(load_config(config, overrides), date)
     # The embedded server's log is of no use here, and at shutdown it holds tracebacks of its own cancelled work.
     os.environ.update(
         _NO_USAGE_DATA
@@ -68,17 +68,17 @@ def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter:
             "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": str(_SERVER_START_SECONDS),
         }
     )
-    from kflock_flows.flow import ONLOOKER, cluster
+    from kflock_flows.flow import ONLOOKER, RESULTS, cluster
 
-    for (
-        handler
-    ) in logging.getLogger().handlers:  # the reporter and the final error say it all; the API still gets every line
+    # The reporter and the final error say it all; the API still gets every line.
+    for handler in logging.getLogger().handlers:
         handler.setLevel(logging.CRITICAL + 1)
     if url := _configured_api():
         _require_api(url)
     ONLOOKER.set(reporter)
-    place = cluster(**_parameters(config, overrides), date=date)
-    return open_result(place, settings.output.storage_options)
+    RESULTS.set(results := list[Result]())
+    cluster(**_parameters(config, overrides), date=date)
+    return results[0]
 
 
 def _require_repeatable(config: Config) -> None:
@@ -135,6 +135,18 @@ def own_server() -> Iterator[str]:
             server.terminate()
 
 
+def _deployment_name(config: Path) -> str:
+    """The file's name, unless another file has it: Prefect would replace that one's schedule."""
+    from prefect import get_client
+    from prefect.exceptions import ObjectNotFound
+
+    name = re.sub(r"[^\w.-]+", "-", config.stem)
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        if client.read_deployment_by_name(f"kflock/{name}").parameters.get("config") != str(config):
+            return f"{name}-{hashlib.sha256(bytes(config)).hexdigest()[:6]}"
+    return name
+
+
 def serve_flow(config: str, overrides: dict[str, Any]) -> None:
     os.environ.update(_NO_USAGE_DATA)
     _require_repeatable(settings := load_config(config, overrides))
@@ -153,7 +165,7 @@ def serve_flow(config: str, overrides: dict[str, Any]) -> None:
             stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
             print(f"Prefect is at {url.removesuffix('/api')}", flush=True)
         cluster.serve(
-            re.sub(r"[^\w.-]+", "-", Path(config).stem),
+            _deployment_name(Path(config).absolute()),
             schedule=Cron(settings.schedule.cron, timezone=settings.schedule.timezone),
             parameters=_parameters(config, overrides),
             limit=1,

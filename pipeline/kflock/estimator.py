@@ -101,13 +101,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         random_state: Any = None,
         n_jobs: int | None = None,
         memory: int | str | None = None,
+        device: str = "cpu",
         verbose: bool = False,
         copy_x: bool = True,  # scikit-learn's promise not to change the input, which holds either way
     ) -> None:
         self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
         self.metric, self.algorithm, self.refine, self.batch_size = metric, algorithm, refine, batch_size
         self.sample, self.medoids, self.random_state = sample, medoids, random_state
-        self.n_jobs, self.memory, self.verbose, self.copy_x = n_jobs, memory, verbose, copy_x
+        self.n_jobs, self.memory, self.device, self.verbose, self.copy_x = n_jobs, memory, device, verbose, copy_x
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -235,7 +236,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         workers = self.n_jobs
         if isinstance(workers, numbers.Integral) and workers < 0:
             workers = max(usable_cores() + 1 + int(workers), 1)
-        compute = validate(ComputeSettings, {"workers": workers, "memory": self.memory}, _NAMES)
+        compute = validate(ComputeSettings, {"workers": workers, "memory": self.memory, "device": self.device}, _NAMES)
         with open_dataset(source, model, compute, _active_client() if source.lazy else None, placed=True) as data:
             yield data
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from kflock.config.secrets import redact, without_credentials
 from kflock.errors import InputError, KflockError, RunError
@@ -37,7 +38,7 @@ class Place:
 
     @property
     def local(self) -> bool:
-        return "file" in self.fs.protocol
+        return isinstance(self.fs, LocalFileSystem)
 
     @property
     def name(self) -> str:

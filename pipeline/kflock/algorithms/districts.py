@@ -16,8 +16,15 @@ from kflock.engine import Block, Dataset, Input, Steps
 from kflock.kernels import Centers, make_rows
 from kflock.progress import SILENT, Reporter
 
-MOST_UNDIVIDED, _DISTRICT_CENTERS = 2048, 256
+_DISTRICT_CENTERS, _FEWEST_DISTRICTS = 256, 8
+_DEAR_PASS = 1e11  # rows x centres x features
 _MOST_DRAWS, _DISTRICT_STEPS = 6, 5
+
+
+def is_divided(source: Input, k: int) -> bool:
+    """Districts trade no centres, which costs a percent or so: they are for when a whole search would take minutes."""
+    rows = min(source.shape[0], max(20 * k, (1 << 24) // source.row_cells))
+    return k > _DISTRICT_CENTERS * _FEWEST_DISTRICTS and rows * k * (source.row_cells + 32) > _DEAR_PASS
 
 
 def district_rows(source: Input, k: int) -> int:

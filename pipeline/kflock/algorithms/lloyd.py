@@ -35,7 +35,7 @@ class Fit:
     history: list[float] = field(default_factory=list)  # the inertia at the first centres, then after each update
     converged: bool = False
     distinct: int | None = None  # how many distinct rows there are, if fewer than k
-    epochs: int = 0  # of mini-batches
+    counted: int | None = None  # iterations, where the history does not tell them
     track: bytes = field(default_factory=lambda: os.urandom(12))
 
     @property
@@ -50,10 +50,14 @@ class Fit:
     def updates(self) -> int:
         return len(self.history) - 1
 
+    @property
+    def iterations(self) -> int:
+        return max(self.updates, 0) if self.counted is None else self.counted
+
     def followed_by(self, later: "Fit") -> "Fit":
         """This run's course, with a later one's centres and totals."""
         history = self.history + later.history
-        return replace(later, history=history, converged=self.converged, epochs=self.epochs or self.updates)
+        return replace(later, history=history, converged=self.converged, counted=self.iterations)
 
 
 class _Step(NamedTuple):

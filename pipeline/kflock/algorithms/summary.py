@@ -2,7 +2,7 @@
 
 import functools
 
-from kflock.algorithms.districts import MOST_UNDIVIDED
+from kflock.algorithms.districts import is_divided
 from kflock.algorithms.lloyd import Lloyd
 from kflock.algorithms.sampling import Use, draw, draw_by_weight
 from kflock.algorithms.seeding import greedy_centers
@@ -15,7 +15,7 @@ _ROUGH_CENTERS, _ROUGH_ROWS = 32, 4096
 
 def summary_rows(source: Input, k: int) -> int:
     """About how many rows a summary has; 0 if the data is small enough to be its own."""
-    if k > MOST_UNDIVIDED:  # it serves only to draw the first centres from
+    if is_divided(source, k):  # it serves only to draw the first centres from
         return 8 * k if source.shape[0] > 12 * k else 0
     wanted = max(max(600, source.shape[1] // 8) * k, min(max(source.shape[0] // 50, 40_000), 100_000))
     rows = max(min(wanted, (1 << 24) // source.row_cells), 20 * k)

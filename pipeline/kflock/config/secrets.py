@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d+/)([^\s@]*)|[^/\s@]*)@")  # a password may hold slashes
+_USER = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)(\S*)|[^/\s]*)@")  # both may hold @, and a password slashes
 _QUERY = re.compile(r"(\b(?!example://|file://)[a-z0-9+]+://[^\s?]*\?)(?=[^\s/]*=)[^\s'\"]+")
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|auth|sas|connection_string|cookie", re.IGNORECASE)
 _SHORTEST = 6  # hiding a shorter text wherever it occurs would garble messages
@@ -20,7 +20,8 @@ def _secret_values(settings: Any, secret: bool = False) -> Iterator[str]:
         for value in settings:
             yield from _secret_values(value, secret)
     elif isinstance(settings, str) and not secret:
-        yield from (password for password in _USER.findall(settings) if len(password) >= _SHORTEST)
+        for password in _USER.findall(settings):  # the last @ may instead belong to the path
+            yield from (each for each in (password, password.partition("@")[0]) if len(each) >= _SHORTEST)
     elif secret and len(str(settings)) >= _SHORTEST:
         yield str(settings)
 

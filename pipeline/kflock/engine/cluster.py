@@ -107,18 +107,17 @@ class Cluster:
         self._shares = []
 
     def reduce(self, request: Pass) -> Nodes:
-        self._follow_workers()
-        sent: Any = cloudpickle.dumps(request)
-        if len(self._shares) > len(self._plans):
-            sent = self._client.submit(bytes, sent, pure=False)  # so that it travels once to each worker
-        futures = [self._submit(worker, _reduce, share, sent) for share, worker in self._shares]
+        if self._client.status == "closed":
+            raise RunError("The Dask scheduler was lost. Run the same command again once it is back.")
         try:
-            results = self._client.gather(futures)
+            results = self._gather(request)
+        except KflockError:
+            raise
         except distributed.KilledWorker as error:
             raise RunError(
                 "Workers keep dying on the same rows; give them more memory or lower compute.memory."
             ) from error
-        except distributed.client.FutureCancelledError as error:
+        except (distributed.client.FutureCancelledError, OSError) as error:
             raise RunError(f"The Dask scheduler was lost: {error}") from error
         nodes: Nodes = {}
         for result in results:
@@ -126,6 +125,13 @@ class Cluster:
                 raise result
             nodes |= result
         return nodes
+
+    def _gather(self, request: Pass) -> list[Nodes | KflockError]:
+        self._follow_workers()
+        sent: Any = cloudpickle.dumps(request)
+        if len(self._shares) > len(self._plans):
+            sent = self._client.submit(bytes, sent, pure=False)  # so that it travels once to each worker
+        return list(self._client.gather([self._submit(worker, _reduce, share, sent) for share, worker in self._shares]))
 
     def _submit(self, worker: str | None, function: Callable[..., Any], *args: Any) -> Any:
         place = {"workers": [worker], "allow_other_workers": True} if worker else {}

@@ -80,9 +80,10 @@ def _table(centers: Centers) -> kernels.Table:
 class SparseRows(Rows):
     def __init__(self, values: Matrix, metric: Metric) -> None:
         values = csr_array(values)
-        if not values.has_canonical_format:
+        if not values.has_canonical_format or not values.data.all():  # stored zeros would change the order of sums
             values = values.copy()
             values.sum_duplicates()
+            values.eliminate_zeros()
         self.values, self.metric, self.directions = values, metric, None
         self._cells = readable(values.data)[None]
         self._columns, self._starts = np.require(values.indices, np.int32, ["C", "W"]), values.indptr.astype(np.int64)

@@ -1,7 +1,7 @@
 """One run at a time for each output, on any storage that can create a file exclusively.
 
 Locks are numbered. A run takes the number after the highest if that one's owner is gone, so two runs that find the
-same dead lock cannot both take over.
+same dead lock cannot both take over. Numbers come round again, so a lock also holds its owner's token.
 """
 
 import json
@@ -54,28 +54,43 @@ def _holder(place: Place) -> str | None:
 class Lock:
     def __init__(self, folder: Place, guarded: Place) -> None:
         self._folder, self._guarded, self._released = folder, guarded, threading.Event()
+        self._token = os.urandom(8).hex()
         while not self._try_to_take():
             pass
         self._heart = threading.Thread(target=self._beat, name="kflock-lock", daemon=True)
         self._heart.start()
 
-    def _highest(self) -> int:
+    def _numbers(self) -> set[int]:
         numbers = [name.removeprefix("lock-") for name in self._folder.names()]
-        return max((int(number) for number in numbers if number.isdigit()), default=0)
+        return {int(number) for number in numbers if number.isdigit()}
+
+    def _require_dead(self, numbers: set[int]) -> None:
+        if holder := next(filter(None, (_holder(self._folder / f"lock-{number}") for number in numbers)), None):
+            raise RunError(f"Another run ({holder}) is writing {self._guarded}. Wait for it, or choose another output.")
 
     def _try_to_take(self) -> bool:
-        highest = self._highest()
-        if highest and (holder := _holder(self._folder / f"lock-{highest}")):
-            raise RunError(f"Another run ({holder}) is writing {self._guarded}. Wait for it, or choose another output.")
+        self._require_dead(numbers := self._numbers())
+        highest = max(numbers, default=0)
         self._number, self.file = highest + 1, self._folder / f"lock-{highest + 1}"
         try:
             self.file.create(self._owner())
         except FileExistsError:
             return False
+        try:  # the lock that was seen may have been released, and another taken
+            self._require_dead(self._numbers() - {self._number})
+        except RunError:
+            self.file.remove()
+            raise
         return True
 
     def _owner(self) -> bytes:
-        return json.dumps({"machine": _machine(), "process": _identity(os.getpid()), "beat": time.time()}).encode()
+        owner = {"machine": _machine(), "process": _identity(os.getpid()), "token": self._token}
+        return json.dumps(owner | {"beat": time.time()}).encode()
+
+    def _is_own(self) -> bool:
+        with suppress(FileNotFoundError):
+            return self._token.encode() in self.file.read()
+        return False
 
     def _beat(self) -> None:
         while not self._released.wait(_BEAT):
@@ -84,9 +99,10 @@ class Lock:
                     self.file.write(self._owner())
 
     def held(self) -> bool:
-        return self._highest() == self._number
+        return max(self._numbers(), default=0) == self._number and self._is_own()
 
     def release(self) -> None:
         self._released.set()
         self._heart.join()
-        self.file.remove()
+        if self._is_own():
+            self.file.remove()

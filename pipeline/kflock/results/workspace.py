@@ -10,12 +10,29 @@ from kflock.config import OutputSettings
 from kflock.errors import InputError, RunError
 from kflock.results.lock import Lock
 from kflock.results.publishing import free_separator, publish
-from kflock.results.stored import root_metadata
+from kflock.results.stored import ROOT, root_metadata
 from kflock.results.writing import Writer
 from kflock.storage import Place
 
-_PART = re.compile(r"part-\d+\.parquet")
+_PART = re.compile(r"part-\d{8}\.parquet")
+_METADATA = (ROOT, ".zgroup", ".zarray")
 _HIDDEN = ".kflock-"  # readers of Parquet folders pass over names that start with a dot
+
+
+def _inside_result(place: Place) -> bool:
+    while "/" in place.path.strip("/"):
+        with suppress(PermissionError):  # a user may reach only their own part of a bucket
+            if root_metadata(place := place.parent):
+                return True
+    return False
+
+
+def _holds_labels(part: Place) -> bool:
+    import pyarrow.parquet
+
+    with suppress(ValueError), part.fs.open(part.path, "rb") as file:  # it is no Parquet
+        return bool(pyarrow.parquet.read_schema(file).names == ["id", "label", "distance"])
+    return False
 
 
 class Workspace:
@@ -42,35 +59,31 @@ class Workspace:
                 f"A result is a Zarr folder, so name it like out.zarr. kflock export writes {output.name}."
             )
         for written in filter(None, (output, export, self.folder)):
-            if clash := next(
-                (
-                    place
-                    for place in inputs
-                    if written.holds(place) or (place.holds(written) and place.name.endswith(".zarr"))
-                ),
-                None,
-            ):
+            if clash := next((place for place in inputs if written.holds(place) or place.holds(written)), None):
                 raise InputError(f"The output {written} overlaps the input {clash}. Choose another output path.")
         if export and (output.holds(export) or export.holds(output)):
             raise InputError("output.export and output.path overlap. Give each a folder of its own.")
-        marked = self._mark.exists()
+        if _inside_result(output):
+            raise InputError(f"The output {output} is part of another result. Choose another path.")
+        if obstacle := self._obstacle(job):
+            raise InputError(obstacle)
+
+    def _obstacle(self, job: str) -> str | None:
+        """Why what lies at the output or the export may not be replaced."""
+        output, export, marked = self.output, self.export, self._mark.exists()
         may_replace = self._overwrite or (marked and self._mark.read() == job.encode())
         if root_metadata(output):
             if not may_replace:
-                raise InputError(
-                    f"The output {output} exists. Choose another path, or pass --overwrite (output.overwrite)."
-                )
-            if root_metadata(output.parent) or root_metadata(output.parent.parent):
-                raise InputError(f"The output {output} is part of another result. Choose another path.")
-        elif output.names() and not marked:
-            raise InputError(
-                f"The output {output} exists and is not a kflock result, so it is never overwritten. Choose another."
-            )
-        names = [name for name in export.names() if not name.startswith(_HIDDEN)] if export else []
-        if not all(map(_PART.fullmatch, names)):
-            raise InputError(f"output.export, {export}, holds other files. Choose an empty folder.")
-        if names and not may_replace:
-            raise InputError(f"output.export, {export}, exists. Choose another folder, or pass --overwrite.")
+                return f"The output {output} exists. Choose another path, or pass --overwrite (output.overwrite)."
+        # A first result that was killed on its way in has chunks, but no metadata yet.
+        elif output.names() and (not marked or any(name.endswith(_METADATA) for name in output.files())):
+            return f"The output {output} exists and is not a kflock result, so it is never overwritten. Choose another."
+        if export and (names := [name for name in export.names() if not name.startswith(_HIDDEN)]):
+            if not all(map(_PART.fullmatch, names)) or not _holds_labels(export / names[0]):
+                return f"output.export, {export}, holds other files. Choose an empty folder."
+            if not may_replace:
+                return f"output.export, {export}, exists. Choose another folder, or pass --overwrite."
+        return None
 
     def open(self) -> None:
         for place in filter(None, (self.folder, self.export)):
@@ -102,15 +115,16 @@ class Workspace:
     def publish(self, job: str) -> None:
         if not self._lock or not self._lock.held():
             raise RunError(f"Another run took over {self.output} while this one could not be reached.")
+        if obstacle := self._obstacle(job):  # hours may have passed since the check
+            raise RunError(obstacle)
         self._mark.write(job.encode())
-        if self.export and self.export_parts:
-            new, old = self.export_parts.names(), self.export.names()
-            for name in old:
-                if name != self.export_parts.name:
-                    (self.export / name).remove()
-            for name in new:
-                (self.export_parts / name).move_to(self.export / name)
         publish(self.own / "result", self.output)
+        if self.export and self.export_parts:
+            for name in (new := self.export_parts.names()):
+                (self.export_parts / name).move_to(self.export / name)
+            for name in set(self.export.names()) - set(new):
+                if _PART.fullmatch(name) or name.startswith(_HIDDEN):
+                    (self.export / name).remove()
         self.checkpoints.remove()
         self._mark.remove()
 

@@ -28,9 +28,10 @@ class NpyFile:
             version = np.lib.format.read_magic(file)
             read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
             shape, by_column, dtype = read(file)
-            if not dtype.hasobject and file.size < file.tell() + int(np.prod(shape)) * dtype.itemsize:
+            offset = file.tell()
+            if not dtype.hasobject and file.seek(0, io.SEEK_END) < offset + int(np.prod(shape)) * dtype.itemsize:
                 raise InputError(f"{place} is cut short: its header promises {shape} values. Copy it again.")
-            return NpyFile(place, shape, dtype, by_column, file.tell())
+            return NpyFile(place, shape, dtype, by_column, offset)
 
     def __getitem__(self, rows: slice) -> Any:
         """Local files are mapped anew for each range, since mapped pages count as memory until they are let go."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from kflock.algorithms.districts import MOST_UNDIVIDED, district_rows
+from kflock.algorithms.districts import district_rows, is_divided
 from kflock.algorithms.minibatch import drawn_rows
 from kflock.algorithms.seeding import OVERSAMPLING, ROUNDS, plus_plus_rows
 from kflock.algorithms.summary import summary_rows
@@ -35,7 +35,7 @@ def _held_rows(source: Input, model: ModelSettings) -> int:
     if model.init in SEEDINGS:
         drawn = plus_plus_rows(source, model.k) if model.init == "k-means++" else ROUNDS * OVERSAMPLING * model.k
         held = model.n_init * drawn + (summary_rows(source, model.k) if model.refine else 0)
-        if model.refine and model.k > MOST_UNDIVIDED:
+        if model.refine and is_divided(source, model.k):
             held = max(held, model.n_init * district_rows(source, model.k))
     if model.algorithm == "minibatch":
         held = max(held, model.n_init * drawn_rows(source, model.k, model.batch_size))

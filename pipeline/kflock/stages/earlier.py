@@ -20,6 +20,7 @@ from kflock.kernels import Centers
 from kflock.progress import SILENT, Concern, Reporter
 from kflock.results.model import Model
 from kflock.results.stored import ROOT, Result, open_result, root_metadata
+from kflock.sources.names import listing
 from kflock.sources.opening import locate, open_source
 from kflock.sources.source import Fitted, Request
 from kflock.stages.seed import seed
@@ -107,6 +108,16 @@ def table_of_centers(config: Config, features: Fitted) -> Floats:
         raise InputError(f"{settings.path} has {values.shape[0]} centres, but k is {config.model.k}. Make them agree.")
     centers = values[0 : values.shape[0]]
     return np.asarray(centers.toarray() if hasattr(centers, "toarray") else centers, np.float64)
+
+
+def centers_by_name(earlier: Model, features: Fitted) -> Floats:
+    """For rows that were not read to match the earlier model."""
+    if not earlier.features.names or not features.names:
+        return earlier.outcome.centers
+    places = {name: place for place, name in enumerate(earlier.features.names)}
+    if odd := places.keys() ^ set(features.names):
+        raise InputError(f"Only one of the input and model.init has {listing(sorted(odd))}. Set input.columns.")
+    return earlier.outcome.centers[:, [places[name] for name in features.names]]
 
 
 def drift(before: Model, after: Model, origin: Place) -> dict[str, Any]:

@@ -138,7 +138,7 @@ class Fitting:
             weights=totals.weights,
             costs=totals.costs,
             inertia=float(totals.costs.sum()),
-            n_iter=fit.epochs or max(fit.updates, 0),
+            n_iter=fit.iterations,
             converged=fit.converged,
             passes=self.passes,
             history=[inertia * data.metric.cost_factor for inertia in fit.history],

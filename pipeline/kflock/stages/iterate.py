@@ -31,7 +31,7 @@ def iterate(
                 break
             fit = yield from Lloyd(filled_to(model.k, fit.centers.values), data.metric).run(max_iter=1, tol=0)
         fit.history, fit.converged = [*course.history, fit.inertia], course.converged or bool(fit.distinct)
-        fit.epochs = -(-course.rows_seen // len(data))
+        fit.counted = -(-course.rows_seen // len(data))
         return fit
 
     def as_seeded(number: int, start: Start) -> Steps[Fit]:

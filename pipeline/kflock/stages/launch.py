@@ -41,7 +41,8 @@ def prediction_config(url: str, overrides: Mapping[str, Any]) -> Config:
         raise InputError("The output would replace the model. Choose another output path.")
     if fixed := [key for key in overrides if key.startswith(("model", "sweep", "input.scale"))]:
         raise InputError(f"{fixed[0]} belongs to the stored model, so predict cannot change it. Fit again instead.")
-    model = {"k": stored["model"]["k"], "metric": stored["model"]["metric"], "init": url, "max_iter": 0}
+    init = url if "://" in url else Place.of(url).path  # a folder may be named as a seeding is
+    model = {"k": stored["model"]["k"], "metric": stored["model"]["metric"], "init": init, "max_iter": 0}
     return load_config(
         None, {f"input.{key}": stored["input"][key] for key in _PREPARATION} | {"model": model} | dict(overrides)
     )

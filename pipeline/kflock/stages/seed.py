@@ -1,9 +1,11 @@
 """The seed stage: first centres for each restart."""
 
+import functools
+
 import numpy as np
 
 from kflock.algorithms import seeding
-from kflock.algorithms.districts import MOST_UNDIVIDED, refine_by_district
+from kflock.algorithms.districts import is_divided, refine_by_district
 from kflock.algorithms.journal import Journal
 from kflock.algorithms.lloyd import Start, filled_to
 from kflock.algorithms.refine import refine
@@ -37,13 +39,17 @@ def given_start(centers: Floats, data: Dataset, k: int) -> Start:
 def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journal) -> Steps[list[Start]]:
     if state := journal.recall("seeds"):
         return [Start(*pair) for pair in zip(state["centers"], state["weights"], strict=True)]
+    divided = model.refine and is_divided(data.source, model.k)
+    restarts = functools.partial(
+        _seed_restarts, model=model, reporter=reporter, rows=len(data), refined=model.refine and not divided
+    )
     if model.refine and summary_rows(data.source, model.k):
         summary = yield from summarise(data, model.k, (yield from total_weight(data)), model.seed)
         with data.local(summary, scans=60) as few:
-            starts = few.run(_seed_restarts(few, model, reporter, rows=len(data)))
+            starts = few.run(restarts(few))
     else:
-        starts = yield from _seed_restarts(data, model, reporter, rows=len(data))
-    if model.refine and model.k > MOST_UNDIVIDED:
+        starts = yield from restarts(data)
+    if divided:
         starts = yield from together(
             [
                 refine_by_district(
@@ -56,7 +62,9 @@ def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journ
     return starts
 
 
-def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows: int) -> Steps[list[Start]]:
+def _seed_restarts(
+    data: Dataset, model: ModelSettings, reporter: Reporter, rows: int, refined: bool
+) -> Steps[list[Start]]:
     total = yield from total_weight(data)
 
     def restart(number: int) -> Steps[Start]:
@@ -69,7 +77,7 @@ def _seed_restarts(data: Dataset, model: ModelSettings, reporter: Reporter, rows
             method = seeding.plus_plus if model.init == "k-means++" else seeding.random_rows
             centers = yield from method(data, model.k, total, key)
         centers = filled_to(model.k, centers)
-        if not model.refine or model.k > MOST_UNDIVIDED:
+        if not refined:
             return Start(centers, np.zeros(model.k))
         fit = yield from refine(
             data, centers, rows, model.max_iter, (model.seed, Use.REFINE, number), SILENT if number else reporter

@@ -3,12 +3,13 @@
 import itertools
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 
 from kflock.algorithms.glance import glance
 from kflock.algorithms.scores import pair_distances, silhouette
-from kflock.config import ModelSettings
+from kflock.config import Config, ModelSettings
 from kflock.config.dates import dated
 from kflock.config.loading import sweep_runs
 from kflock.config.secrets import public, redact
@@ -23,7 +24,7 @@ from kflock.results.writing import common_attributes
 from kflock.sources.files import Files
 from kflock.sources.opening import locate
 from kflock.stages.compute import require_rows
-from kflock.stages.earlier import earlier_result
+from kflock.stages.earlier import centers_by_name, earlier_result, stamp_of_start
 from kflock.stages.fitting import Fitting
 from kflock.stages.job import Job, Stage
 from kflock.stages.load import Loaded
@@ -77,7 +78,18 @@ class SweepJob(Job):
                 self._files[settings.path] = locate(settings)
             except InputError as error:
                 self._files[settings.path] = error
-        self._journal = self.begin([files for files in self._files.values() if not isinstance(files, InputError)])
+        starts = {run.config.model.init: run.config for group in self._all for run in group.runs}
+        inputs = [files for files in self._files.values() if not isinstance(files, InputError)]
+        self._journal = self.begin(inputs, [self._stamp_of_start(config) for config in starts.values()])
+
+    def _earlier(self, config: Config) -> Model | None:
+        origin = earlier_result(config, "", self.when, SILENT)
+        return origin.model() if origin else None
+
+    def _stamp_of_start(self, config: Config) -> str | None:
+        with suppress(InputError):  # its runs fail when their turn comes
+            return stamp_of_start(config, self._earlier(config))
+        return None
 
     def _stages(self) -> Iterator[Stage]:
         yield Stage("prepare", self._begin)
@@ -150,8 +162,8 @@ class SweepJob(Job):
         else:
             try:
                 require_rows(data.source, config.model)
-                origin = earlier_result(config, "", self.when, SILENT)
-                given = origin.model().outcome.centers if origin else loaded.given_centers(config)
+                earlier = self._earlier(config)
+                given = centers_by_name(earlier, loaded.features) if earlier else loaded.given_centers(config)
                 with Fitting(data, config.model, loaded.preparation, given, _Quiet(run), journal) as fitting:
                     yield from fitting.seed()
                     yield from fitting.iterate()

@@ -1,0 +1,144 @@
+"""A run replaces only what kflock wrote, and only one run at a time."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from reference import blobs, stored
+
+from kflock.config.loading import load_config
+from kflock.config.secrets import public, redact
+from kflock.progress import SILENT
+from kflock.results import lock, workspace
+from kflock.stages.launch import make_job
+from kflock.storage import Place
+
+FIT = ("fit", "in.npy", "-k", 3, "-o", "out.zarr")
+
+
+@pytest.fixture(autouse=True)
+def rows(cli):
+    np.save("in.npy", blobs(200, 3, 3))
+
+
+def stages_before_persist(job):
+    *earlier, persist = job.stages()
+    for stage in earlier:
+        stage.run()
+    return persist
+
+
+@pytest.mark.parametrize("name", ["part-0.parquet", "part-00000000.parquet"])
+def test_an_export_never_replaces_other_parquet_files(name, cli):
+    Path("sales").mkdir()
+    pd.DataFrame({"amount": [1]}).to_parquet(f"sales/{name}")
+    assert "other files" in cli(*FIT, "--overwrite", "--set", "output.export=sales", status=2).err
+    assert list(pd.read_parquet("sales")) == ["amount"]
+
+
+@pytest.mark.parametrize("path", ["out.zarr", "parts/notes"])
+def test_what_appears_during_a_run_is_kept(path):
+    settings = {"input.path": "in.npy", "model.k": 3, "output": {"path": "out.zarr", "export": "parts"}}
+    with make_job(load_config(None, settings), SILENT) as job:
+        persist = stages_before_persist(job)
+        zarr.create_array(path, data=np.arange(5))
+        with pytest.raises(OSError, match="Choose an"):
+            persist.run()
+    assert zarr.open_array(path)[...].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_failed_publish_changes_no_export_and_licenses_nothing(cli, monkeypatch):
+    def fail(*places):
+        raise OSError(28, "No space left on device")
+
+    cli(*FIT, "--set", "output.export=parts")
+    with monkeypatch.context() as patch:
+        patch.setattr(workspace, "publish", fail)
+        cli(*FIT, "--set", "output.export=parts", "-k", 5, "--overwrite", status=1)
+    np.testing.assert_array_equal(pd.read_parquet("parts").label, stored("out.zarr")["labels"])
+    shutil.rmtree("out.zarr")
+    zarr.create_array("out.zarr", data=np.arange(5))
+    assert "not a kflock result" in cli(*FIT, status=2).err
+
+
+def test_no_output_lies_inside_a_result_or_an_input(cli):
+    cli(*FIT)
+    assert "another result" in cli("predict", "out.zarr", "in.npy", "-o", "out.zarr/a/b/new.zarr", status=2).err
+    zarr.create_array("store", data=np.load("in.npy"))
+    assert "overlaps" in cli("fit", "store", "-k", 3, "-o", "store/out.zarr", status=2).err
+
+
+def test_a_result_may_be_named_as_a_seeding_is(cli):
+    cli(*FIT, "-o", "random")
+    cli("predict", "random", "in.npy", "-o", "new.zarr")
+    np.testing.assert_array_equal(stored("new.zarr")["centers"], stored("random")["centers"])
+
+
+def test_a_lock_taken_while_another_was_being_read_stands(monkeypatch):
+    folder, holder, taken = Place.of("locks"), lock._holder, []
+    first = lock.Lock(folder, folder)
+
+    def meanwhile(place):
+        monkeypatch.setattr(lock, "_holder", holder)
+        first.release()
+        taken.append(lock.Lock(folder, folder))
+
+    monkeypatch.setattr(lock, "_holder", meanwhile)
+    with pytest.raises(OSError, match="Another run"):
+        lock.Lock(folder, folder)
+    assert taken[0].held()
+    taken[0].release()
+
+
+def test_a_lapsed_lock_is_not_held_when_its_number_comes_round():
+    folder = Place.of("locks")
+    lapsed = lock.Lock(folder, folder)
+    lapsed.file.write(json.dumps({"machine": "far", "process": [1], "beat": 0}).encode())
+    lock.Lock(folder, folder).release()
+    lapsed.file.remove()
+    latest = lock.Lock(folder, folder)
+    assert not lapsed.held()
+    lapsed.release()
+    assert latest.held()
+    latest.release()
+
+
+def test_a_sweep_matches_a_stored_results_columns_by_name(cli):
+    frame = pd.DataFrame(np.load("in.npy") + np.array([100, 0, 0]), columns=list("abc"))
+    frame.to_csv("abc.csv", index=False)
+    frame[list("cab")].to_csv("cab.csv", index=False)
+    cli("fit", "abc.csv", "-k", 3, "-o", "out.zarr")
+    settings = "--set=model={init: out.zarr, max_iter: 0, k: 3}", "--set=sweep={model.seed: [0, 1]}"
+    cli("fit", "cab.csv", "-o", "sweep.zarr", *settings)
+    np.testing.assert_array_equal(stored("sweep.zarr/best")["labels"], stored("out.zarr")["labels"])
+
+
+def test_a_resumed_sweep_sees_new_centres():
+    settings = {"input.path": "in.npy", "output.path": "out.zarr", "sweep": {"model.seed": [0, 1]}}
+    config = load_config(None, settings | {"model": {"k": 2, "init": "start.npy", "max_iter": 0}})
+    np.save("start.npy", np.eye(3, dtype="f4")[:2])
+    with make_job(config, SILENT) as job:
+        for stage in job.stages():
+            if stage.name == "persist":
+                break
+            stage.run()
+    np.save("start.npy", np.eye(3)[1:])
+    with make_job(config, SILENT) as job:
+        np.testing.assert_array_equal(job.run().fit().read("centers"), np.eye(3)[1:])
+
+
+def test_a_cached_url_is_no_local_path(cli):
+    Place.of("memory://rows/in.npy").fs.pipe_file("/rows/in.npy", Path("in.npy").read_bytes())
+    assert not Place.of("filecache::memory://rows").local
+    cli("fit", "simplecache::memory://rows/in.npy", *FIT[2:])
+    assert len(stored("out.zarr")["labels"]) == 200
+
+
+@pytest.mark.parametrize("login", ["me:hunter2", "me@corp.example:hunter2", "me:p@hunter2", "me:a/b@hunter2"])
+def test_a_login_is_hidden_whatever_it_holds(login):
+    url = f"memory://{login}@host/x.csv"
+    assert public(url) == redact(url) == "memory://***@host/x.csv"
