@@ -17,7 +17,9 @@ import zarr
 from reference import assert_same_result, blobs, free_port, listens, stored, wait_for
 
 import kflock
-from kflock.engine import plan
+from kflock.config import ComputeSettings, ModelSettings
+from kflock.engine import Input, Pass, plan
+from kflock.stages.compute import open_dataset
 from kflock.stages.fitting import Fitting
 
 ROWS = blobs(120_000, 4, 6, spread=2).astype("f4")
@@ -179,3 +181,12 @@ def test_credentials_in_urls_are_hidden(cli):
     said = cli("fit", f"nowhere://me:{SECRET}@host/in.csv?sig={SECRET}", "-k", 2, "-o", "out.zarr", status=2)
     assert "host/in.csv" in said.err
     assert SECRET not in said.err
+
+
+def test_a_lost_scheduler_is_named(scheduler):
+    client, staff = scheduler
+    staff(1)
+    with distributed.Client(client.scheduler.address, set_as_default=False) as own:
+        data = open_dataset(Input(ROWS), ModelSettings(k=2), ComputeSettings(), own)
+    with pytest.raises(OSError, match="scheduler was lost"):
+        data.reduce(Pass(id))

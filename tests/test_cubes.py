@@ -81,3 +81,14 @@ def test_an_array_of_a_plain_group(cli):
     assert "a, deep/b" in cli("fit", "in.zarr", "-k", 2, "-o", "out.zarr", status=2).err
     cli("fit", "in.zarr", "-k", 2, "-o", "out.zarr", "--set", "input.array=deep/b")
     assert stored("out.zarr")["centers"].shape == (2, 3)
+
+
+@pytest.mark.filterwarnings("ignore:.*(Consolidated|Zarr V3)")
+@pytest.mark.parametrize("source", ["in.zarr", "in.zarr/light", "in.nc"])
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+def test_nodata_is_left_out(source, dtype, scene, cli):
+    light = scene.light.fillna(-9999).astype(dtype).drop_encoding().assign_attrs(nodata=-9999)
+    light.to_netcdf("in.nc", engine="h5netcdf")
+    light.to_zarr("in.zarr")
+    cli("fit", source, "-k", 4, "-o", "out.zarr", "--set", "input.feature_dims=band")
+    np.testing.assert_array_equal(stored("out.zarr")["labels"] == -1, SEA)

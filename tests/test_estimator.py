@@ -188,3 +188,25 @@ def test_row_numbers_beyond_32_bits():
 def test_bad_settings(settings, words):
     with pytest.raises(ValueError, match=words):
         fit(ROWS, **settings)
+
+
+def test_lazy_results_have_the_inputs_chunks():
+    frame = dd.from_pandas(pd.DataFrame(ROWS, columns=list("abcde")), npartitions=3)
+    frame["cluster"] = fit(frame).labels_
+    np.testing.assert_array_equal(frame.cluster.compute(), fit(ROWS).labels_)
+    distances = fit(ROWS).transform(da.from_array(ROWS, ((0, 100, 0, 500), 2)))
+    assert distances.chunks == ((0, 100, 0, 500), (4,))
+    np.testing.assert_array_equal(distances.compute(), fit(ROWS).transform(ROWS))
+
+
+def test_a_pickle_holds_no_rows():
+    model = fit(da.from_array(ROWS, 200))
+    pickled = pickle.dumps(model)
+    assert ROWS[7, 0].tobytes() not in pickled
+    assert_same_fit(pickle.loads(pickled), model)
+
+
+def test_columns_of_embeddings_and_of_dates():
+    assert_same_fit(fit(pd.Series(list(ROWS))), fit(ROWS))
+    with pytest.raises(ValueError, match="'since' holds datetime"):
+        fit(pd.DataFrame({"since": pd.date_range("2027-01-01", periods=9), "age": range(9)}))

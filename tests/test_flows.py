@@ -109,3 +109,19 @@ def test_a_deployment_runs_on_a_process_worker(server, cli, tmp_path):
     wait_for(
         lambda: {"load", "seed", "iterate", "persist"} <= {each["name"].split("-")[0] for each in ask(url, "task_runs")}
     )
+
+
+@pytest.mark.slow
+def test_two_configs_of_one_name_keep_a_deployment_each(server, spawn, tmp_path):
+    def served():
+        return {
+            each["parameters"]["config"] for each in ask(server[0], "deployments") if each["name"].startswith("job")
+        }
+
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        folder.mkdir()
+        config = {"input": {"path": "in.csv"}, "model": {"k": 3}, "output": {"path": "{time}.zarr"}}
+        (folder / "job.yaml").write_text(json.dumps(config | {"schedule": {"cron": "0 0 29 2 *"}}))
+        spawn("serve", folder / "job.yaml")
+        wait_for(lambda: str(folder / "job.yaml") in served())  # noqa: B023
+    assert len(served()) == 2

@@ -321,3 +321,35 @@ def test_public_files(name, shape, cli, public_data):
     cli("fit", public_data / name, "-k", 4, "-o", "out.zarr", *["--set", "input.missing=mean"] * ("credit" in name))
     result = stored("out.zarr")
     assert (len(result["labels"]), result["centers"].shape[1]) == shape
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "number"),
+    [
+        (",", "${:,.2f}".format),
+        (",", lambda value: f"{'-' * (value < 0)}£{abs(value)}"),
+        (",", "{}%".format),
+        (";", lambda value: f"{comma(value)}\u00a0€"),
+    ],
+)
+def test_amounts_and_percentages_are_numbers(delimiter, number, cli):
+    assert_clean(fit(cli, text(delimiter, number)))
+
+
+@pytest.mark.parametrize(("number", "odd"), [("${}", "€1"), ("{}%", "0.2"), ("{}", "1%")])
+@pytest.mark.parametrize("stretch", [100, 10**6])
+def test_mixed_units_are_refused(number, odd, stretch, cli, monkeypatch):
+    monkeypatch.setattr(delimited, "_STRETCH", stretch)
+    content = spliced(f"Eve,{number.format(1)},{odd},{number.format(1)}", text(number=number.format))
+    assert "'weight' of" in fit(cli, content, status=2).err
+
+
+def test_percentiles_may_name_columns(cli):
+    result = fit(cli, text(header=["name", "25%", "50%", "75%"]))
+    assert result["feature"].tolist() == ["25%", "50%", "75%"]
+
+
+def test_postcodes_are_no_features_and_the_summary_says_so(cli):
+    frame = pd.DataFrame(ROWS, columns=list("abc")).assign(Zip=np.arange(40) % 3 * 30_000 + 10_115, phone=[0, 12] * 20)
+    assert fit(cli, frame.to_csv(index=False))["feature"].tolist() == ["a", "b", "c", "phone"]
+    assert "columns left out: Zip (a code)" in cli("show", "out.zarr").out

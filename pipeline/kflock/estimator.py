@@ -29,7 +29,7 @@ from kflock.kernels import Centers, Outlook, Screens
 from kflock.metrics import Metric
 from kflock.progress import Concern, Lines, Reporter
 from kflock.results.model import Model, Outcome
-from kflock.sources.frames import select_features
+from kflock.sources.frames import plain_rows, select_features
 from kflock.sources.preparation import Preparation
 from kflock.stages.compute import open_dataset, require_rows
 from kflock.stages.fitting import Fitting
@@ -114,6 +114,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if _is_lazy(state.get("labels_")) and not self._stored:  # their graph may hold the rows themselves
+            state["labels_"] = state["labels_"].compute()
+        return state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         model, given = self._model_settings(), self._given_centers()
@@ -226,6 +232,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 )
             validate_data(self, X._meta if hasattr(X, "columns") else values, skip_check_array=True, reset=reset)
         else:
+            X = plain_rows(X)
             values = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
         names = getattr(self, "feature_names_in_", None)
         source = Input(values, _weights(sample_weight, values), None if names is None else list(names))

@@ -15,6 +15,7 @@ from kflock.errors import InputError
 
 MOST_RUNS = 1000
 _MOST_BYTES = 1 << 20
+_TEXT_KEYS = (*PATH_KEYS, ("schedule", "cron"))  # whose { and * are not meant as YAML
 
 
 def _parse(text: str | bytes, what: str) -> Any:
@@ -47,7 +48,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set takes section.key=value, such as model.seed=1; it got {key.split(':')[0]!r}.")
         key = key.strip()
         literal = key == "input.delimiter" and len(value) == 1
-        literal |= value not in ("", "null") and value[0] not in "'\"" and tuple(key.split(".")) in PATH_KEYS
+        literal |= value not in ("", "null") and value[0] not in "'\"" and tuple(key.split(".")) in _TEXT_KEYS
         literal |= (key, value) in (("input.decimal", ","), ("input.decimal", "."))
         overrides[key] = value if literal else _parse(value, f"The value of {key}")
     return overrides
@@ -98,7 +99,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def expand_range(values: Any) -> Any:
     """`2..5` and `2,4,8` as lists of numbers."""
-    if isinstance(values, str) and (ends := re.fullmatch(r"(\d+) *\.\. *(\d+)", values)):
+    if isinstance(values, str) and (ends := re.fullmatch(r"(\d+) *(?:\.\.|-) *(\d+)", values)):
         if not 0 <= int(ends[2]) - int(ends[1]) < MOST_RUNS:
             raise InputError(f"The range {values} must rise, and hold at most {MOST_RUNS:,} values.")
         return list(range(int(ends[1]), int(ends[2]) + 1))

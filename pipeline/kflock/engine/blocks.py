@@ -141,7 +141,9 @@ def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | No
             value = values[row, column]
         name = f"{column}" if features is None else f"{column} ({features[column]!r})"
         what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, beyond {LARGEST_VALUE:g},"
-        remedy = ", or set input.missing to drop or mean" if np.isnan(value) and not is_sparse(values) else ""
+        remedy = (
+            ", or in a config set input.missing to drop or mean" if np.isnan(value) and not is_sparse(values) else ""
+        )
         place = f"row {start + int(row)}, column {name}, counting from 0"
         raise InputError(f"The input has {what} at {place}. Mend or remove that row{remedy}.")
     if weights is not None and not (usable := (weights >= 0) & (weights <= np.float64(LARGEST_WEIGHT))).all():

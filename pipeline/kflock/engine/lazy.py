@@ -1,6 +1,7 @@
 """Dask arrays, cut into pieces of a fixed number of rows whatever their own chunks."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
@@ -9,6 +10,7 @@ import dask
 import dask.array as da
 import dask.threaded
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from kflock.arrays import Matrix, is_sparse, stack
 from kflock.engine.blocks import Input
@@ -74,11 +76,15 @@ def visit_pieces(source: Input, rows: int, indices: Sequence[int], visit: Callab
 def map_pieces(
     source: Input, function: Callable[[int, Matrix], Any], dtype: Any, trailing: tuple[int, ...] = ()
 ) -> Any:
-    """A Dask array of `function(start, values)` over the rows, which computes nothing until asked."""
-    rows = max(source.block_rows, max(source.values.chunks[0]))
-    starts, call = range(0, source.shape[0], rows), dask.delayed(function, name="kflock", pure=False)
-    parts = [
-        da.from_delayed(call(start, piece), (min(rows, source.shape[0] - start), *trailing), dtype)
-        for start, piece in zip(starts, pieces(source.values, rows, range(len(starts))), strict=True)
-    ]
-    return da.concatenate(parts)
+    """A Dask array of `function(start, values)`, in the rows' own chunks, which computes nothing until asked."""
+    join, call = dask.delayed(_join), dask.delayed(function, name="kflock", pure=False)
+    counts, parts, start = source.values.chunks[0], [], 0
+    for count, band in zip(counts, source.values.to_delayed(), strict=True):
+        parts.append(
+            call(start, join([list(band)], 0, count)) if count else dask.delayed(np.empty((0, *trailing), dtype))
+        )
+        start += count
+    name = f"kflock-{os.urandom(12).hex()}"
+    layer = {(name, place, *[0] * len(trailing)): part.key for place, part in enumerate(parts)}
+    graph = HighLevelGraph.from_collections(name, layer, parts)  # `concatenate` would drop the empty chunks
+    return da.Array(graph, name, (counts, *[(size,) for size in trailing]), dtype)

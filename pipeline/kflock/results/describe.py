@@ -7,8 +7,10 @@ import numpy as np
 from kflock.arrays import Floats
 from kflock.results.model import Model
 from kflock.results.stored import Result
+from kflock.sources.names import listing
 
 _TRAITS, _TERMS = 3, 8
+_USED = ("the id", "the weight", "the documents")  # but not as features
 
 
 class Listing(NamedTuple):
@@ -29,7 +31,9 @@ def traits(model: Model, deviations: Floats | None, most: int | None = None) -> 
     points, names, weights = model.points, model.feature_names, model.outcome.weights
     mean, found = weights @ points / (weights.sum() or 1), []
     spreads = np.ones(len(mean)) if deviations is None else np.where(deviations > 0, deviations, np.inf)
-    for point, center in zip(points[:most], model.outcome.centers[:most], strict=True):
+    centers = model.outcome.centers
+    centers = np.where(np.abs(centers) > 1e-12 * np.abs(centers).max(0), centers, 0)  # not the rounding of a zero
+    for point, center in zip(points[:most], centers[:most], strict=True):
         if model.features.idf is not None:
             top = np.argsort(mean - point, kind="stable")[:_TERMS]
             found.append(", ".join(names[place] for place in top if point[place] > 0))
@@ -80,6 +84,8 @@ def summary(result: Result, model: Model) -> list[str]:
     ]
     if unlabelled := rows - int(outcome.sizes.sum()):
         lines.append(f"rows left out, with label -1: {unlabelled:,}")
+    if unused := [f"{name} ({why})" for name, why in attributes["input"]["left_out"].items() if why not in _USED]:
+        lines.append(f"columns left out: {listing(unused, 20)}")
     if drift := attributes.get("drift"):
         (rows_before, rows_now), (cost_before, cost_now) = drift["rows"], drift["cost_per_row"]
         lines.append(

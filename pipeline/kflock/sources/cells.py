@@ -1,7 +1,7 @@
 """Table cells as numbers, however they are spelt."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,13 +28,17 @@ MISSING = (
     ".",
 )
 _GAPS = " '\u00a0\u202f\u2019"  # between thousands
+_CURRENCIES = "$€£¥₹"
+UNITS = _CURRENCIES + "%"
 
 
 def _pattern(decimal: str | None) -> str:
     """With no decimal mark known, nothing may group thousands: 1,234 could mean two things."""
     mark, group = re.escape(decimal or "."), f"[{'.' if decimal == ',' else ','}{_GAPS}]"
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[0-9]+)" if decimal else "[0-9]+"
-    return f"[-+\u2212]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)|true|false"
+    sign, digits, gap = "[-+\u2212]", f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)", "[ \u00a0\u202f]?"
+    amount = f"(?:{sign}?[{_CURRENCIES}]{gap}|[{_CURRENCIES}]{gap}{sign}){digits}|{sign}?{digits}{gap}[{UNITS}]"
+    return f"{sign}?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)|{amount}|true|false"
 
 
 NUMBER = {decimal: re.compile(_pattern(decimal), re.IGNORECASE) for decimal in (".", ",", None)}
@@ -66,21 +70,28 @@ def floats(column: Any, dtype: Any = np.float64) -> NDArray[Any]:
     return np.from_dlpack(column)  # `to_numpy` would import pandas, which takes longer than a small job
 
 
-def parse(cells: Any, decimal: str | None) -> tuple[NDArray[np.float64], NDArray[np.bool_] | None]:
-    """Text as numbers, NaN where missing, and which cells are neither, if any."""
+class Parsed(NamedTuple):
+    values: NDArray[np.float64]  # NaN where missing
+    bad: NDArray[np.bool_] | None  # the cells that are neither numbers nor missing, if any
+    units: set[str]  # the signs that numbers have, with "" if some have none
+
+
+def parse(cells: Any, decimal: str | None) -> Parsed:
     try:
         if decimal != ",":
-            return floats(cells), None
+            return Parsed(floats(cells), None, {""})
     except pa.ArrowInvalid:
         pass
     cells = pc.ascii_lower(pc.utf8_trim_whitespace(cells)).fill_null("")
     good = pc.match_substring_regex(cells, f"^(?:{NUMBER[decimal].pattern})$")
     bad = pc.invert(pc.or_(good, pc.is_in(cells, pa.array(MISSING)))).to_numpy(zero_copy_only=False)
     cells = pc.if_else(good, cells, "nan")
-    groups = dict.fromkeys(("." if decimal == "," else ",") + _GAPS, "")
+    groups = dict.fromkeys(("." if decimal == "," else ",") + _GAPS + UNITS, "")
     respelt = groups | {"\u2212": "-", "true": "1", "false": "0"} | ({",": "."} if decimal == "," else {})
     written = b"".join(chunk.buffers()[2] or b"" for chunk in getattr(cells, "chunks", [cells]))
+    counts = {unit: pc.sum(pc.match_substring(cells, unit)).as_py() for unit in UNITS if unit.encode() in written}
+    counts[""] = (pc.sum(good).as_py() or 0) - sum(counts.values())
     for old, new in respelt.items():
         if old.encode() in written:
             cells = pc.replace_substring(cells, old, new)
-    return floats(cells), bad if bad.any() else None
+    return Parsed(floats(cells), bad if bad.any() else None, {unit for unit, count in counts.items() if count})

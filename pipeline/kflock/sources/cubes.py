@@ -3,6 +3,7 @@
 import base64
 import itertools
 import math
+import numbers
 import os
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,8 @@ from kflock.sources.source import Grid, Request, Source
 from kflock.storage import Place
 
 _SLAB_BYTES = 32e6
-_RAW: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "chunks": None, "cache": False}
+_TIMES_AS_STORED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+_RAW: dict[str, Any] = _TIMES_AS_STORED | {"mask_and_scale": False, "chunks": None, "cache": False}
 
 
 def open_zarr_group(place: Place) -> xr.Dataset:
@@ -53,8 +55,15 @@ def _as_variable(array: Any) -> xr.Variable:
 
 def wrap_zarr_arrays(arrays: dict[str, Any]) -> xr.Dataset:
     """For arrays that are not laid out as xarray would have them."""
-    variables = {name: _as_variable(array) for name, array in arrays.items()}
-    return xr.decode_cf(xr.Dataset(variables), decode_times=False, decode_timedelta=False)
+    return xr.Dataset({name: _as_variable(array) for name, array in arrays.items()})
+
+
+def _decoded(dataset: xr.Dataset) -> xr.Dataset:
+    """Raster tools name the fill value `nodata`, which xarray does not know."""
+    for attributes in (array.attrs for array in dataset.data_vars.values()):
+        if isinstance(nodata := attributes.get("nodata"), numbers.Real) and nodata != attributes.get("_FillValue"):
+            attributes.setdefault("missing_value", nodata)
+    return xr.decode_cf(dataset, **_TIMES_AS_STORED)
 
 
 def _chosen_arrays(dataset: xr.Dataset, request: Request, what: object) -> list[xr.DataArray]:
@@ -108,7 +117,7 @@ def _grid(dataset: xr.Dataset, array: xr.DataArray, dims: list[str]) -> Grid:
 
 
 def read_cube(dataset: xr.Dataset, request: Request, what: object) -> Source:
-    arrays = _chosen_arrays(dataset, request, what)
+    arrays = _chosen_arrays(dataset := _decoded(dataset), request, what)
     features, first = _feature_dims(arrays, request, what), arrays[0]
     dims = [str(dim) for dim in first.dims if dim not in features]
     if odd := [array for array in arrays if set(array.dims) - set(features) != set(dims)]:

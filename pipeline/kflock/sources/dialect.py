@@ -149,8 +149,11 @@ def _numbers_are_names(first: list[str], body: list[list[str]], columns: list[in
 
 def _is_header(record: _Record, body: list[list[str]], numeric: list[int], what: object) -> bool:
     first = record.cells
-    numbers = [column for column in numeric if _is_number(first[column])]
-    words = [column for column in numeric if _is_word(first[column])]
+    # Percentiles are named 25%, 50% and so on.
+    words = [
+        at for at in numeric if _is_word(first[at]) or ("%" in first[at] and not any("%" in row[at] for row in body))
+    ]
+    numbers = sorted({column for column in numeric if _is_number(first[column])} - set(words))
     if not numeric or (words and len(words) >= len(numbers)):
         return True
     corner = first[0].lower() in _CORNERS and (0 not in numeric or bool(first[0]) or first[1:2] == ["0"])

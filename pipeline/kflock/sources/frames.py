@@ -1,11 +1,22 @@
-"""What a loaded model takes from the frames and texts that users hold in memory."""
+"""What the estimator takes from the frames and texts that users hold in memory."""
 
 from typing import Any
 
 from kflock.arrays import is_sparse
 from kflock.config import InputSettings
+from kflock.errors import InputError
 from kflock.sources.names import Finder
 from kflock.sources.source import Fitted, Request
+
+
+def plain_rows(data: Any) -> Any:
+    """A column of embeddings becomes rows, and a column of dates is refused by name."""
+    if hasattr(data, "iloc") and data.ndim == 1:
+        return data.to_list() if data.dtype == object else data
+    for name, dtype in data.dtypes.items() if hasattr(data, "iloc") else ():
+        if dtype.kind in "mM":
+            raise InputError(f"Column {name!r} holds {dtype}, not numbers. Select the numeric columns.")
+    return data
 
 
 def select_features(data: Any, fitted: Fitted, settings: InputSettings) -> Any:

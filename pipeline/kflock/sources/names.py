@@ -57,6 +57,7 @@ class Finder:
             hint = f"Did you mean {similar[0]!r}?"
         else:
             hint = f"Its columns are {listing(self._names)}."
+        hint += " Write several as a list: [a, b]." * ("," in str(column))
         raise InputError(f"{self._what} has no column {column!r}, which {asker} names. {hint}")
 
     def setting(self, key: str) -> int | None:

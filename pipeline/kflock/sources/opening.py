@@ -10,7 +10,7 @@ from kflock.sources.names import listing
 from kflock.sources.source import Request, Source
 from kflock.storage import Place, reading
 
-_PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
+_PACKING = {"_FillValue", "missing_value", "nodata", "scale_factor", "add_offset"}
 
 
 def locate(settings: InputSettings) -> Files | None:

@@ -18,6 +18,9 @@ _LOOSE_ID_NAME = re.compile(r"(id|(^|[\W_])(no\.?|nr\.?|key|code|number))$", re.
 _WORD_IN_ID = re.compile(r"(aid|bid|acid|grid|valid|lipid|fluid|liquid|solid|mid|vid|kid|oid)$", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"(\.\d+)?|unnamed: ?\d+(\.\d+)?|__\w*index\w*__|level_0", re.IGNORECASE)
 _COUNTER_NAME = re.compile(r"#|index|idx|row|row[ _]?(num|number)|no\.?", re.IGNORECASE)
+_CODE_NAME = re.compile(
+    r"(^|[\W_])((zip|post|postal)[\W_]?code|zip|plz|(tele)?phone([\W_]?(no|number))?)$", re.IGNORECASE
+)
 _COUNTED_ROWS, _JUDGED_CELLS = 10, 100_000
 
 
@@ -71,6 +74,14 @@ class _Column:
         )
 
     @property
+    def is_code(self) -> bool:
+        """In a table of word counts, "zip" and "phone" have small numbers."""
+        codes = [cell for cell in self._cells if cell.lower() not in cells.MISSING]
+        return (
+            self.kind == NUMBERS and bool(_CODE_NAME.search(self._name or "")) and min(map(len, codes), default=0) > 2
+        )
+
+    @property
     def is_id(self) -> bool:
         name = self._name or ""
         if self.kind in (LISTS, BLANK):
@@ -108,6 +119,8 @@ def assign_roles(table: Table, request: Request) -> Roles:
         kind = columns[place].kind
         if place in ids or columns[place].counts_rows:
             why[place] = "an id" if place in ids else "a row counter"
+        elif columns[place].is_code:
+            why[place] = "a code"
         elif asked is not None or kind not in (NUMBERS, BLANK, LISTS):
             why[place] = kind if asked is None else "not asked for"
     if named_id is not None:

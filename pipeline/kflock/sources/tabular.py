@@ -3,6 +3,7 @@
 import functools
 import operator
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ class _Numbers(NamedTuple):
     values: Matrix
     bad: dict[int, list[tuple[int, str]]]  # by column, the first cells that are no numbers, and their rows
     wordy: set[int]  # the columns in which most cells are such
+    units: dict[int, set[str]]  # by column; empty if all cells are plain numbers
 
 
 def _parse_columns(columns: list[Any], decimal: str | None) -> _Numbers:
@@ -40,27 +42,20 @@ def _parse_columns(columns: list[Any], decimal: str | None) -> _Numbers:
         )
         try:  # one call for all, since a table may be very wide
             if decimal != ",":
-                return _Numbers(cells.floats(joined).reshape(len(columns), rows).T.copy(), {}, set())
+                return _Numbers(cells.floats(joined).reshape(len(columns), rows).T.copy(), {}, set(), {})
         except pa.ArrowInvalid:
             pass
     dtype = np.float32 if types <= {pa.float32(), pa.float16()} else np.float64
-    found = _Numbers(np.empty((len(columns), rows), dtype), {}, set())
+    found = _Numbers(np.empty((len(columns), rows), dtype), {}, set(), {})
     for place, column in enumerate(columns):
         if not cells.is_text(column.type):
             found.values[place] = cells.floats(column, dtype)
             continue
-        found.values[place], bad = cells.parse(column.cast(pa.string()), decimal)
+        found.values[place], bad, found.units[place] = cells.parse(column.cast(pa.string()), decimal)
         if bad is not None:
             found.bad[place] = [(row, column[row].as_py()) for row in np.flatnonzero(bad)[:_SHOWN_CELLS].tolist()]
-            if (
-                kind_of_text(
-                    [
-                        (cell or "").strip()
-                        for cell in column.filter(bad | ~np.isnan(found.values[place]))[:1000].to_pylist()
-                    ]
-                )
-                == TEXT
-            ):
+            filled = column.filter(bad | ~np.isnan(found.values[place]))[:1000].to_pylist()
+            if kind_of_text([(cell or "").strip() for cell in filled]) == TEXT:
                 found.wordy.add(place)
     return found._replace(values=found.values.T.copy())
 
@@ -75,7 +70,7 @@ def _parse_lists(name: str, width: int, columns: list[Any], decimal: str | None)
     if column.null_count:
         present, values = values, np.full((len(column), width), np.nan, values.dtype)
         values[column.is_valid().to_numpy(zero_copy_only=False)] = present
-    return _Numbers(values, {}, set())
+    return _Numbers(values, {}, set(), {})
 
 
 def _ids(column: Any) -> Any:
@@ -140,13 +135,18 @@ class Reader:
         return replace(source, ids=ids, id_name=self.table.names[roles.id])
 
 
-def _not_numbers(name: str, bad: list[tuple[int, str]], start: int, file: object) -> InputError:
+def _not_numbers(name: str, bad: list[tuple[int, str]], start: int, file: object, needed: bool = True) -> InputError:
     shown = ", ".join(f"{cell[:40]!r} in data row {start + row + 1}" for row, cell in bad)
-    remedy = "set input.decimal, " * any(cells.ANY_NUMBER.fullmatch(cell.strip()) for _, cell in bad[:1])
-    return InputError(
-        f"Column {name!r} of {file} has text among its numbers: {shown}. "
-        f"Mend those cells, {remedy}or add it to input.exclude."
-    )
+    remedies = ["Mend those cells", *["set input.decimal"] * bool(cells.ANY_NUMBER.fullmatch(bad[0][1].strip()))]
+    remedies += ["add it to input.exclude"] * (not needed)
+    return InputError(f"Column {name!r} of {file} has text among its numbers: {shown}. {', or '.join(remedies)}.")
+
+
+def _require_one_unit(name: str, units: set[str], table: Table) -> None:
+    """An amount may lack its currency's sign, but 0.2 beside 20% could mean either."""
+    if len(units if "%" in units else units - {""}) > 1:
+        mixed = " and ".join(unit or "plain numbers" for unit in sorted(units))
+        raise InputError(f"Column {name!r} of {table} mixes {mixed}. Write all its cells in one unit.")
 
 
 def _refuse_total(source: Source, table: Table) -> None:
@@ -168,13 +168,16 @@ def _read_features(reader: Reader, request: Request) -> Source:
         require_shape((1, width := max(lengths, default=0)), table)
         parse, names = functools.partial(_parse_lists, names[0], width), [f"{names[0]}[{at}]" for at in range(width)]
     parts, types, holes, first_hole = [], set(), np.zeros(len(names), np.int64), {}
-    wordy: set[int] = set()
+    wordy, units, plain = set[int](), defaultdict[int, set[str]](set), False
     for numbers, start, file in reader.read(roles.features, parse):
         for place, bad in numbers.bad.items():
             if roles.features[place] in roles.unsure and place in numbers.wordy and holes[place] == reader.rows:
                 wordy.add(place)  # its first cells were all empty
             if place not in wordy:
-                raise _not_numbers(names[place], bad, start, file)
+                raise _not_numbers(names[place], bad, start, file, needed=bool(request.fitted))
+        for place, found in numbers.units.items():
+            units[place] |= found
+        plain |= not numbers.units
         if np.isnan(numbers.values.min()):
             missing = np.isnan(numbers.values)
             for place in np.flatnonzero(missing.any(0) & (holes == 0)).tolist():
@@ -182,6 +185,8 @@ def _read_features(reader: Reader, request: Request) -> Source:
             holes += missing.sum(0)
         parts.append(reader.spool.keep(numbers.values))
         types.add(numbers.values.dtype)
+    for place, found in units.items():
+        _require_one_unit(names[place], found | {""} if plain else found, table)
     chosen = not roles.lists and not request.fitted and not request.settings.columns
     unused = wordy | set(np.flatnonzero((holes == reader.rows) & chosen).tolist())
     roles.left_out |= {names[place]: TEXT if place in wordy else "empty" for place in sorted(unused)}

@@ -133,7 +133,10 @@ class Job(ABC):
 
     @cached_property
     def _client(self) -> Any:
-        return self._stack.enter_context(connect(self.config.compute))
+        client = self._stack.enter_context(connect(self.config.compute))
+        if client and not client.nthreads():
+            self.reporter.note(f"Waiting for a worker to join {self.config.compute.scheduler}.")
+        return client
 
     def _open(self, rows: Input, model: ModelSettings, files: Files | None) -> Dataset:
         plan_for(rows, model, self.config.compute)  # a job that cannot fit is refused before any cluster starts

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kflock.config import ModelSettings
 from kflock.config.settings import PREVIOUS
+from kflock.progress import Concern
 from kflock.sources.opening import locate
 from kflock.stages.compute import require_rows
 from kflock.stages.earlier import ROWS_TO_JUDGE, drift, earlier_result, judge_fresh_seeding, stamp_of_start
@@ -34,6 +35,10 @@ class SingleJob(Job):
         self._given = self._loaded.given_centers(config)
         if self._origin and config.model.init == PREVIOUS:
             self.reporter.note(f"Starting from {self._origin.place}.")
+            if earlier and earlier.preparation.scale != config.input.scale:
+                self.reporter.warn(
+                    "input.scale has changed, so costs cannot be compared with the earlier ones.", Concern.DATA
+                )
         elif config.model.init == PREVIOUS:
             self._model = config.model.model_copy(
                 update={"init": "k-means||", "max_iter": config.model.max_iter or 300}
