@@ -36,9 +36,8 @@ def quick_settings(k):
         "max_iter=1": {"max_iter": 1},
         "sample=250k, max_iter=2": {"sample": max(250 * k, 8000), "max_iter": 2},
         "sample=50k, max_iter=0": {"sample": max(50 * k, 8000), "max_iter": 0},
-        "random, max_iter=3, unrefined": {"init": "random", "max_iter": 3, "refine": False},
-        "minibatch": {"algorithm": "minibatch", "max_iter": 3},
-    }
+        "minibatch": {"algorithm": "minibatch", "max_iter": 1},
+    } | {f"random, unrefined, max_iter={n}": {"init": "random", "refine": False, "max_iter": n} for n in (3, 4, 10)}
 
 
 def ours(rows, k, seed, **settings):
@@ -95,7 +94,7 @@ def quick():
     for name in chosen(["narrow", "mid", "wide", "fashion"]):
         rows, k = WORKLOADS[name]()
         own = {
-            label: over_seeds(partial(ours, rows, k, **settings), rows, patience=6)
+            label: over_seeds(partial(ours, rows, k, **settings), rows, patience=12)
             for label, settings in quick_settings(k).items()
         }
         others = {
@@ -126,7 +125,7 @@ def draw(points):
     figure, panels = plt.subplots(-(-len(points) // 2), 2, figsize=(10, 1 + 1.6 * len(points)), layout="constrained")
     for panel, (name, (own, others)) in zip(panels.flat, points.items(), strict=False):
         lowest = min(cost for _, cost in (own | others).values())
-        for (label, (seconds, cost)), marker in zip((own | others).items(), "os^v<DXP*", strict=True):
+        for (label, (seconds, cost)), marker in zip((own | others).items(), "os^vD<>pXP*", strict=True):
             who, colour = (f"kflock, {label}", "#2a6fbb") if label in own else (label, "#d13b40")
             panel.scatter(seconds, 100 * (cost / lowest - 1), 60, colour, marker=marker, label=who)
         panel.set(title=name, xscale="log", xlabel="seconds", ylabel="inertia, % above the lowest")

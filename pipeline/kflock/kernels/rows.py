@@ -25,10 +25,11 @@ class Assignment(NamedTuple):
     bounds: Bounds | None
     labels: Labels
     tied: bool  # whether the centres' order may have decided a label
+    costs: Floats | None = None  # if anyone kept them
 
     @property
     def nbytes(self) -> int:
-        return self.padded.nbytes + (self.bounds.nbytes if self.bounds else 0)
+        return sum(part.nbytes for part in (self.padded, self.bounds, self.costs) if part is not None)
 
 
 class Found(NamedTuple):
@@ -75,9 +76,9 @@ class Rows(ABC):
         if known is not None and known.centers != centers.parent:
             known = None
         if known and centers.shuffled and centers.heirs is not None and not known.tied:
-            padded, bounds, tied = Found(centers.heirs.take(known.padded), None, False)
-        else:
-            padded, bounds, tied = self._search(centers, known, carry, NO_LABELS)
+            padded = centers.heirs.take(known.padded)
+            return Assignment(centers.token, padded, None, padded[: len(self)], False, known.costs)
+        padded, bounds, tied = self._search(centers, known, carry, NO_LABELS)
         return Assignment(centers.token, padded, bounds, padded[: len(self)], tied)
 
     def second_nearest(self, centers: Centers, nearest: Assignment) -> Labels:

@@ -124,7 +124,7 @@ class Screens:
         room, scored = self._room() - bounded * 4 * k / LANES, k * _SCORED_SHARE if bounded else k
 
         def keep(screen: Screen) -> bool:
-            return scans > 1 and 4 * screen.words < room
+            return scans > 2 and 4 * screen.words < room
 
         def cycles(screen: Screen) -> float:
             return screen.cycles(scored, not keep(screen)) + screen.making_cycles / (scans if keep(screen) else 1)

@@ -51,10 +51,13 @@ def plan_for(source: Input, model: ModelSettings, compute: ComputeSettings, thre
     return make_plan(source, model.k, model.n_init, held, int(memory), threads or cores)
 
 
-def _expected_scans(model: ModelSettings) -> int:
+def _expected_scans(source: Input, model: ModelSettings) -> int:
     if model.max_iter == 0 and model.init not in SEEDINGS:
         return 1
-    return 2 if model.sample or model.algorithm == "minibatch" else min(model.max_iter, 20) + 2
+    if model.sample and model.sample < source.shape[0]:
+        return 2
+    searched = model.init in SEEDINGS and model.refine and not summary_rows(source, model.k)
+    return min(12 * searched + model.max_iter * (model.algorithm == "lloyd"), 20) + 2
 
 
 @contextmanager
@@ -86,5 +89,10 @@ def open_dataset(
             Cluster, client, functools.partial(plan_for, source, model, compute), placed, shared
         )
     return Dataset(
-        source, METRICS[model.metric], model.k, _expected_scans(model), plan_for(source, model, compute), backend
+        source,
+        METRICS[model.metric],
+        model.k,
+        _expected_scans(source, model),
+        plan_for(source, model, compute),
+        backend,
     )

@@ -85,7 +85,7 @@ class Fitting:
             total = yield from self._on(data, total_weight(data))
             sample = yield from self._on(data, draw_by_weight((model.seed, Use.SAMPLE), model.sample, len(data), total))
             require_weight(len(sample), data.metric)
-            self._fitted = self._stack.enter_context(data.local(sample.stand_in(), scans=min(model.max_iter, 20) + 4))
+            self._fitted = self._stack.enter_context(data.local(sample.stand_in(), scans=20))
         if self._given is None:
             self._starts = yield from self._on(self._fitted, seed(self._fitted, model, self._reporter, self._journal))
         else:
