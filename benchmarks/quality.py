@@ -34,8 +34,8 @@ def quick_settings(k):
     return {
         "default": {},
         "max_iter=1": {"max_iter": 1},
-        "sample=250k, max_iter=2": {"sample": max(250 * k, 8000), "max_iter": 2},
-        "sample=50k, max_iter=0": {"sample": max(50 * k, 8000), "max_iter": 0},
+        "sample=250*k, max_iter=2": {"sample": max(250 * k, 8000), "max_iter": 2},
+        "sample=50*k, max_iter=0": {"sample": max(50 * k, 8000), "max_iter": 0},
         "minibatch": {"algorithm": "minibatch", "max_iter": 1},
     } | {f"random, unrefined, max_iter={n}": {"init": "random", "refine": False, "max_iter": n} for n in (3, 4, 10)}
 

@@ -344,6 +344,12 @@ def test_mixed_units_are_refused(number, odd, stretch, cli, monkeypatch):
     assert "'weight' of" in fit(cli, content, status=2).err
 
 
+def test_a_point_in_amounts_may_group_thousands(cli):
+    content = "name;spend\nAnn;1.200 €\nBob;950 €\nCy;2.400 €\n"
+    assert "input.decimal" in fit(cli, content, status=2).err
+    assert sorted(fit(cli, content, "--set", "input.decimal=,")["centers"].ravel()) == [950, 1200, 2400]
+
+
 def test_percentiles_may_name_columns(cli):
     result = fit(cli, text(header=["name", "25%", "50%", "75%"]))
     assert result["feature"].tolist() == ["25%", "50%", "75%"]

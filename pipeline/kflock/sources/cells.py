@@ -28,8 +28,8 @@ MISSING = (
     ".",
 )
 _GAPS = " '\u00a0\u202f\u2019"  # between thousands
-_CURRENCIES = "$€£¥₹"
-UNITS = _CURRENCIES + "%"
+CURRENCIES = "$€£¥₹"
+_UNITS = CURRENCIES + "%"
 
 
 def _pattern(decimal: str | None) -> str:
@@ -37,7 +37,7 @@ def _pattern(decimal: str | None) -> str:
     mark, group = re.escape(decimal or "."), f"[{'.' if decimal == ',' else ','}{_GAPS}]"
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[0-9]+)" if decimal else "[0-9]+"
     sign, digits, gap = "[-+\u2212]", f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)", "[ \u00a0\u202f]?"
-    amount = f"(?:{sign}?[{_CURRENCIES}]{gap}|[{_CURRENCIES}]{gap}{sign}){digits}|{sign}?{digits}{gap}[{UNITS}]"
+    amount = f"(?:{sign}?[{CURRENCIES}]{gap}|[{CURRENCIES}]{gap}{sign}){digits}|{sign}?{digits}{gap}[{_UNITS}]"
     return f"{sign}?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)|{amount}|true|false"
 
 
@@ -86,10 +86,10 @@ def parse(cells: Any, decimal: str | None) -> Parsed:
     good = pc.match_substring_regex(cells, f"^(?:{NUMBER[decimal].pattern})$")
     bad = pc.invert(pc.or_(good, pc.is_in(cells, pa.array(MISSING)))).to_numpy(zero_copy_only=False)
     cells = pc.if_else(good, cells, "nan")
-    groups = dict.fromkeys(("." if decimal == "," else ",") + _GAPS + UNITS, "")
+    groups = dict.fromkeys(("." if decimal == "," else ",") + _GAPS + _UNITS, "")
     respelt = groups | {"\u2212": "-", "true": "1", "false": "0"} | ({",": "."} if decimal == "," else {})
     written = b"".join(chunk.buffers()[2] or b"" for chunk in getattr(cells, "chunks", [cells]))
-    counts = {unit: pc.sum(pc.match_substring(cells, unit)).as_py() for unit in UNITS if unit.encode() in written}
+    counts = {unit: pc.sum(pc.match_substring(cells, unit)).as_py() for unit in _UNITS if unit.encode() in written}
     counts[""] = (pc.sum(good).as_py() or 0) - sum(counts.values())
     for old, new in respelt.items():
         if old.encode() in written:

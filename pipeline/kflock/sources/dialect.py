@@ -12,7 +12,7 @@ import numpy as np
 
 from kflock.config import InputSettings
 from kflock.errors import InputError
-from kflock.sources.cells import ANY_NUMBER, MISSING, NUMBER
+from kflock.sources.cells import ANY_NUMBER, CURRENCIES, MISSING, NUMBER
 
 SPACES, WHOLE_LINES = " ", "\x1f"
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)  # the first of equally good ones wins
@@ -106,9 +106,11 @@ def _decimal(cells: list[str], what: object) -> str | None:
     readings = Counter((bool(NUMBER["."].fullmatch(cell)), bool(NUMBER[","].fullmatch(cell))) for cell in marked)
     if readings[True, False] or readings[False, True]:
         return "." if readings[True, False] >= readings[False, True] else ","
-    if unclear := next((cell for cell in marked if "," in cell and _is_number(cell)), None):
+    # A plain 1.200 is taken as it stands, but amounts seldom have three decimals.
+    if unclear := next((cell for cell in marked if set(cell) & {",", *CURRENCIES} and _is_number(cell)), None):
+        mark = "comma" if "," in unclear else "point"
         raise InputError(
-            f"In {what}, the comma of {unclear} may mark decimals or thousands. Set input.decimal to ',' or '.'."
+            f"In {what}, the {mark} of {unclear} may mark decimals or thousands. Set input.decimal to ',' or '.'."
         )
     return None
 

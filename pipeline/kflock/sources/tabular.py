@@ -185,8 +185,8 @@ def _read_features(reader: Reader, request: Request) -> Source:
             holes += missing.sum(0)
         parts.append(reader.spool.keep(numbers.values))
         types.add(numbers.values.dtype)
-    for place, found in units.items():
-        _require_one_unit(names[place], found | {""} if plain else found, table)
+    for place in sorted(units.keys() - wordy):
+        _require_one_unit(names[place], units[place] | {""} if plain else units[place], table)
     chosen = not roles.lists and not request.fitted and not request.settings.columns
     unused = wordy | set(np.flatnonzero((holes == reader.rows) & chosen).tolist())
     roles.left_out |= {names[place]: TEXT if place in wordy else "empty" for place in sorted(unused)}
