@@ -23,13 +23,13 @@ _MOST_DRAWS, _DISTRICT_STEPS = 6, 5
 
 def is_divided(source: Input, k: int) -> bool:
     """Districts trade no centres, which costs a percent or so: they are for when a whole search would take minutes."""
-    rows = min(source.shape[0], max(20 * k, (1 << 24) // source.row_cells))
+    rows = min(source.shape[0], max(20 * k, source.roomy_sample))
     return k > _DISTRICT_CENTERS * _FEWEST_DISTRICTS and rows * k * (source.row_cells + 32) > _DEAR_PASS
 
 
 def district_rows(source: Input, k: int) -> int:
     """How many rows one pass draws."""
-    return max(20 * k, min(100 * k, (1 << 24) // source.row_cells))
+    return max(20 * k, min(100 * k, source.roomy_sample))
 
 
 def _importance(capitals: Centers, wanted: Labels, mean_cost: float, block: Block) -> Floats:

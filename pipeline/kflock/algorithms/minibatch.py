@@ -25,7 +25,7 @@ def default_batch_size(k: int) -> int:
 def drawn_rows(source: Input, k: int, batch_size: int | None) -> int:
     """How many rows one pass draws, to be used up batch by batch."""
     batch = batch_size or default_batch_size(k)
-    return min(max(min(max(800 * k, 1 << 14), (1 << 24) // source.row_cells) // batch, 1) * batch, source.shape[0])
+    return min(max(min(max(800 * k, 1 << 14), source.roomy_sample) // batch, 1) * batch, source.shape[0])
 
 
 def _tally_block(centers: Centers, block: Block) -> Tally:

@@ -18,7 +18,7 @@ def summary_rows(source: Input, k: int) -> int:
     if is_divided(source, k):  # it serves only to draw the first centres from
         return 8 * k if source.shape[0] > 12 * k else 0
     wanted = max(max(600, source.shape[1] // 8) * k, min(max(source.shape[0] // 50, 40_000), 100_000))
-    rows = max(min(wanted, (1 << 24) // source.row_cells), 20 * k)
+    rows = max(min(wanted, source.roomy_sample), 20 * k)
     return rows if source.shape[0] > 3 * rows else 0
 
 

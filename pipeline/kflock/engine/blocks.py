@@ -15,6 +15,7 @@ from kflock.metrics import Metric
 LARGEST_VALUE = 1e140  # weighted sums of squares must stay finite
 LARGEST_WEIGHT = 1e100
 _BLOCK_CELLS, _MOST_CELLS = 1 << 21, 1 << 23
+_SAMPLE_CELLS = 1 << 24
 SPARSE_ROW_CELLS = 128  # what a sparse row is taken to hold, since sizes may depend only on the shape
 V = TypeVar("V", bound=np.generic)
 
@@ -51,6 +52,11 @@ class Input:
     @property
     def row_cells(self) -> int:
         return min(self.shape[1], SPARSE_ROW_CELLS) if self.sparse else self.shape[1]
+
+    @property
+    def roomy_sample(self) -> int:
+        """How many rows a sample may have before its memory counts."""
+        return _SAMPLE_CELLS // self.row_cells
 
     @property
     def row_bytes(self) -> int:

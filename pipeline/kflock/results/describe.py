@@ -8,9 +8,9 @@ from kflock.arrays import Floats
 from kflock.results.model import Model
 from kflock.results.stored import Result
 from kflock.sources.names import listing
+from kflock.sources.source import OTHER_USES
 
 _TRAITS, _TERMS = 3, 8
-_USED = ("the id", "the weight", "the documents")  # but not as features
 
 
 class Listing(NamedTuple):
@@ -84,7 +84,7 @@ def summary(result: Result, model: Model) -> list[str]:
     ]
     if unlabelled := rows - int(outcome.sizes.sum()):
         lines.append(f"rows left out, with label -1: {unlabelled:,}")
-    if unused := [f"{name} ({why})" for name, why in attributes["input"]["left_out"].items() if why not in _USED]:
+    if unused := [f"{name} ({why})" for name, why in attributes["input"]["left_out"].items() if why not in OTHER_USES]:
         lines.append(f"columns left out: {listing(unused, 20)}")
     if drift := attributes.get("drift"):
         (rows_before, rows_now), (cost_before, cost_now) = drift["rows"], drift["cost_per_row"]

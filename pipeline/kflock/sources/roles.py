@@ -9,7 +9,7 @@ import pyarrow as pa
 from kflock.errors import InputError
 from kflock.sources import cells
 from kflock.sources.names import Finder, listing
-from kflock.sources.source import Request
+from kflock.sources.source import THE_DOCUMENTS, THE_ID, THE_WEIGHT, Request
 from kflock.sources.table import Table
 
 NUMBERS, LISTS, BLANK, TEXT = "numbers", "lists", "empty", "text"
@@ -109,7 +109,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
     asked = [] if text is not None else finder.asked()
     why = {table.names.index(key): "a partition key" for key in table.partition_keys}
     why |= dict.fromkeys(finder.excluded(), "excluded")
-    why |= {place: role for place, role in ((weight, "the weight"), (text, "the documents")) if place is not None}
+    why |= {place: role for place, role in ((weight, THE_WEIGHT), (text, THE_DOCUMENTS)) if place is not None}
     free = [place for place in range(len(columns)) if place not in why and place not in (asked or ())]
     ids = [place for place in free if columns[place].is_id]
     if named_id is None:
@@ -124,7 +124,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
         elif asked is not None or kind not in (NUMBERS, BLANK, LISTS):
             why[place] = kind if asked is None else "not asked for"
     if named_id is not None:
-        why[named_id] = "the id"
+        why[named_id] = THE_ID
     features = asked if asked is not None else [place for place in free if place not in why]
     if lists := [place for place in features if columns[place].kind == LISTS]:
         if len(lists) > 1 or (asked and len(asked) > 1):

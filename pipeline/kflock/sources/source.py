@@ -12,6 +12,8 @@ from kflock.storage import Place
 if TYPE_CHECKING:
     from kflock.engine import Input
 
+# Why a column is no feature, where it serves in another way.
+OTHER_USES = THE_ID, THE_WEIGHT, THE_DOCUMENTS = "the id", "the weight", "the documents"
 MOST_FEATURES = 100_000  # in a dense row
 MOST_SPARSE_FEATURES = 1 << 24
 
