@@ -138,13 +138,14 @@ def test_bytes_do_not_wrap():
 
 @pytest.mark.filterwarnings("ignore:Stopped")
 def test_no_rows_by_centres_table(rng):
+    """Not even for one block, at one byte a cell. The bounds that a fit carries stay below that on any processor."""
     rows = rng.standard_normal((200_000, 16), "f4")
     fit(rows[:5000], 500, init=rows[:500], max_iter=1)  # so that compiling is not measured
     tracemalloc.start()
-    fit(rows, 10_000, init=rows[:10_000], max_iter=1)
+    fit(rows, 10_000, init=rows[:10_000], max_iter=1, n_jobs=2)  # each thread has scratch memory of its own
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 150e6
+    assert peak < Input(rows).block_rows * 10_000
 
 
 @pytest.mark.parametrize(("metric", "value"), [("cosine", 0), ("pearson", 0.1)])
