@@ -5,7 +5,7 @@ from kflock.engine import Dataset, Input
 from kflock.engine.plan import Plan
 from kflock.metrics import EUCLIDEAN
 from kflock.progress import SILENT
-from kflock.sources.preparation import Preparation
+from kflock.sources.preprocessing.preparation import Preparation
 from kflock.stages.fitting import Fitting
 
 

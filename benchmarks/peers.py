@@ -52,7 +52,7 @@ def sparsekmeans(rows, k, start, steps):
     import scipy.sparse
     from sparsekmeans import LloydKmeans
 
-    from kflock.engine.plan import usable_cores
+    from kflock.resources import usable_cores
 
     class Started(LloydKmeans):
         def _initialize_centroids(self, rows):

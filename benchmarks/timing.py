@@ -15,8 +15,8 @@ import numpy as np
 import psutil
 
 from kflock import KMeans
-from kflock.engine.plan import usable_cores
 from kflock.kernels import processor
+from kflock.resources import usable_cores
 
 OPTIONS = {"alone": False, "only": ()}
 PUBLIC_DATA = Path(os.environ.get("KFLOCK_DATA", Path(__file__).parents[2] / "shared" / "data"))

@@ -189,7 +189,7 @@ def export(
     stored = _open(result, assignments).fit()
     settings = load_config(None, stored.attributes["config"] | parse_overrides(assignments or []))
     target = Place.of(file, settings.output.storage_options)
-    export.export(stored, target, overwrite, centers, groups, settings.input if with_input else None)
+    export.export(stored, target, overwrite, centers, groups, settings if with_input else None)
     terminal.print_parts([f"Wrote {target}"])
 
 

@@ -26,6 +26,13 @@ def stack(parts: list[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
+def unmasked(values: Any) -> NDArray[Any]:
+    """A NumPy array, with NaN for each cell that a masked array hides."""
+    if hasattr(values, "mask") and isinstance(values, np.ndarray) and np.ma.is_masked(values):
+        return np.asarray(np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan))
+    return np.asarray(values)
+
+
 def size_of(values: Matrix) -> int:
     """Bytes that a matrix holds."""
     parts = (values.data, values.indices, values.indptr) if is_sparse(values) else (values,)

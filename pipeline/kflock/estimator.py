@@ -14,23 +14,25 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from kflock.algorithms.labelling import LEFT_OUT, label
 from kflock.algorithms.minibatch import RunningMeans
-from kflock.arrays import Floats, Labels, Matrix
+from kflock.arrays import Floats, Labels, Matrix, is_sparse, unmasked
 from kflock.config import ComputeSettings, ModelSettings, validate
 from kflock.config.settings import PREVIOUS, SEEDINGS
 from kflock.engine import Block, Dataset, Input, Pass
 from kflock.engine.blocks import admit
-from kflock.engine.plan import usable_cores
 from kflock.errors import InputError
 from kflock.kernels import Centers, Outlook, Screens
 from kflock.metrics import Metric
 from kflock.progress import Concern, Lines, Reporter
+from kflock.resources import usable_cores
 from kflock.results.model import Model, Outcome
-from kflock.sources.frames import plain_rows, select_features
-from kflock.sources.preparation import Preparation
+from kflock.sources.arrays.matrices import with_codes_replaced
+from kflock.sources.frames import as_column, as_frame, documents_of, rows_of
+from kflock.sources.preprocessing.preparation import Preparation
+from kflock.sources.reading import Reading
 from kflock.stages.compute import open_dataset, require_rows
 from kflock.stages.fitting import Fitting
 
@@ -72,7 +74,7 @@ def _on_piece(function: Callable[[Block], Any], form: Input, metric: Metric, k: 
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """k-means with exact labels, for NumPy, pandas, SciPy sparse, Zarr and Dask input.
+    """k-means with exact labels, for NumPy, SciPy sparse, Zarr and Dask arrays, and frames of any kind.
 
     The parameters are the `model` and `compute` settings of docs/reference.md, where `n_clusters` is `k`,
     `random_state` is `seed` and `n_jobs` is `workers`. `init` also takes an array of centres.
@@ -218,25 +220,45 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return Centers(self._preparation.prepare_centers(np.asarray(self.cluster_centers_, np.float64), self._metric))
 
     def _input(self, X: Any, sample_weight: Any, reset: bool) -> Input:
-        if self._stored and not reset:
-            X = select_features(X, self._stored.features, self._stored.settings.input)
+        fitted = self._stored.features if self._stored and not reset else None
+        reading = fitted.reading if fitted else Reading()
         if type(X).__module__.startswith("xarray."):
             X = X.data
-        if _is_lazy(X):
-            from kflock.sources.lazy import as_dask_array
+        frame = None
+        if fitted and fitted.idf is not None and not is_sparse(X):
+            X = documents_of(X, fitted)
+        elif frame := as_frame(X) or as_column(X):
+            names = fitted.names if fitted else None if reset else getattr(self, "feature_names_in_", None)
+            frame = frame if names is None else frame.with_features(list(names))
+            X = frame.data if frame.is_lazy else rows_of(frame, reading)
+        values = with_codes_replaced(self._checked_rows(X, reading), reading.missing_values)
 
-            values = as_dask_array(X)
-            if values.ndim != 2 or values.dtype.kind not in "biuf" or not all(values.shape):
-                raise InputError(
-                    f"Expected a 2D array of numbers with at least one row, got {values.dtype} of shape {values.shape}."
-                )
-            validate_data(self, X._meta if hasattr(X, "columns") else values, skip_check_array=True, reset=reset)
-        else:
-            X = plain_rows(X)
-            values = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
-        names = getattr(self, "feature_names_in_", None)
-        source = Input(values, _weights(sample_weight, values), None if names is None else list(names))
+        if reset:
+            self.n_features_in_ = values.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            if frame and frame.is_named:
+                self.feature_names_in_ = np.array(frame.names, object)
+        elif values.shape[1] != self.n_features_in_:
+            raise InputError(  # in scikit-learn's words
+                f"X has {values.shape[1]} features, but KMeans is expecting {self.n_features_in_} features as input."
+            )
+        has_a_name_each = frame is not None and frame.is_named and len(frame.labels) == values.shape[1]
+        source = Input(values, _weights(sample_weight, values), frame.names if frame and has_a_name_each else None)
         return source if reset else self._preparation.attach(source)
+
+    def _checked_rows(self, X: Any, reading: Reading) -> Any:
+        """A two-dimensional NumPy, CSR or Dask array of numbers."""
+        if not _is_lazy(X):
+            X = unmasked(X) if isinstance(X, np.ma.MaskedArray) else X
+            return check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self, input_name="X")
+        from kflock.sources.dask_collections import as_dask_array
+
+        values = as_dask_array(X, reading)
+        if values.ndim != 2 or values.dtype.kind not in "biuf" or not all(values.shape):
+            raise InputError(
+                f"Expected a 2D array of numbers with at least one row, got {values.dtype} of shape {values.shape}."
+            )
+        return values
 
     @contextmanager
     def _open(self, source: Input, model: ModelSettings) -> Iterator[Dataset]:
@@ -280,12 +302,13 @@ def _weights(weights: Any, values: Any) -> Any:
         return None
     if isinstance(weights, numbers.Real):
         weights = np.broadcast_to(np.float64(float(weights)), values.shape[:1])
-    elif _is_lazy(weights) and _is_lazy(values):
-        from kflock.sources.lazy import as_dask_array
+    elif _is_lazy(weights):
+        from kflock.sources.dask_collections import as_dask_array
 
-        weights = as_dask_array(weights)
+        weights = as_dask_array(weights, Reading())
+        weights = weights if _is_lazy(values) else np.asarray(weights, np.float64)
     else:
-        weights = np.asarray(weights, np.float64)
+        weights = np.asarray(unmasked(weights), np.float64)
     if weights.shape != values.shape[:1]:
         raise InputError(f"sample_weight has shape {weights.shape}, but the input has {values.shape[0]} rows.")
     return weights
@@ -294,7 +317,7 @@ def _weights(weights: Any, values: Any) -> Any:
 def load(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = None) -> KMeans:
     """A fitted estimator from a stored result, or from a sweep's best. It prepares rows as the fitted ones were."""
     from kflock.results.stored import open_result
-    from kflock.sources.lazy import from_zarr
+    from kflock.sources.arrays.lazy import from_zarr
 
     result = open_result(os.fspath(path), storage_options).fit()
     model = result.model()
@@ -303,6 +326,8 @@ def load(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = 
     estimator.init = settings.init if settings.init in SEEDINGS else outcome.centers.copy()
     estimator._stored, estimator._preparation, estimator.n_features_in_ = model, model.preparation, model.features.width
     estimator._adopt(outcome, model.metric)
+    if columns := model.features.column_names:
+        estimator.feature_names_in_ = np.array(columns, object)
     if "labels" in result:
         estimator.labels_ = from_zarr(result.array("labels"))
     return estimator

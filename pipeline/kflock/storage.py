@@ -158,7 +158,7 @@ def is_outage(error: BaseException) -> bool:
 
 
 @contextmanager
-def reading(what: object) -> Iterator[None]:
+def reading_from(what: object) -> Iterator[None]:
     """Turns whatever a format's library raises into an error that says whose fault it is."""
     try:
         yield

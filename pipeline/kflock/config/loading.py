@@ -15,10 +15,22 @@ from kflock.errors import InputError
 
 MOST_RUNS = 1000
 _MOST_BYTES = 1 << 20
+_NAMING_KEYS = ("columns", "exclude", "id_column", "weight_column", "text_column", "sheet", "array")
 _TEXT_KEYS = (*PATH_KEYS, ("schedule", "cron"))  # whose { and * are not meant as YAML
 
 
-def _parse(text: str | bytes, what: str) -> Any:
+def _keep_names_as_written(node: Any) -> None:
+    """YAML would read a column named no, 1.50 or 007 as false, 1.5 or 7."""
+    if isinstance(node.value, list):
+        for inner in node.value:
+            if not isinstance(inner, tuple):  # a mapping's pair, which validation refuses
+                _keep_names_as_written(inner)
+    elif node.tag.endswith(("bool", "float", "int")) and not re.fullmatch(r"0|-?[1-9][0-9]*", node.value):
+        node.tag = "tag:yaml.org,2002:str"
+
+
+def _parse(text: str | bytes, what: str, key: str = "") -> Any:
+    """Parses YAML: a whole file, or the value of the setting `key`."""
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -26,7 +38,15 @@ def _parse(text: str | bytes, what: str) -> Any:
             keys = [key.value for key, _ in node.value if isinstance(key.value, str)]
             if repeated := [key for place, key in enumerate(keys) if key in keys[:place]]:
                 raise InputError(f"{what} sets {repeated[0]} twice. Keep one.")
+            for name, value in node.value:
+                if str(name.value).removeprefix("input.") in _NAMING_KEYS:
+                    _keep_names_as_written(value)
             return super().construct_mapping(node, deep)
+
+        def construct_document(self, node: Any) -> Any:
+            if key.rpartition(".")[2] in _NAMING_KEYS:
+                _keep_names_as_written(node)
+            return super().construct_document(node)
 
     # A date stays text: it may name a column.
     Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
@@ -50,7 +70,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         literal = key == "input.delimiter" and len(value) == 1
         literal |= value not in ("", "null") and value[0] not in "'\"" and tuple(key.split(".")) in _TEXT_KEYS
         literal |= (key, value) in (("input.decimal", ","), ("input.decimal", "."))
-        overrides[key] = value if literal else _parse(value, f"The value of {key}")
+        overrides[key] = value if literal else _parse(value, f"The value of {key}", key)
     return overrides
 
 
@@ -141,6 +161,6 @@ def sweep_runs(config: Config) -> list[tuple[dict[str, Any], Config]]:
         raise InputError(f"sweep varies input and model settings, named as in model.k; it has {other[0]}.")
     if (count := math.prod(map(len, sweep.values()))) > MOST_RUNS:
         raise InputError(f"The sweep has {count:,} runs; the limit is {MOST_RUNS:,}. Try fewer values.")
-    base = config.model_dump(exclude={"sweep"})
+    base = config.model_dump(exclude={"sweep"}, exclude_unset=True)
     combinations = [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
     return [(settings, validate(Config, _overridden(base, settings))) for settings in combinations if settings]

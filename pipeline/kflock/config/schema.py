@@ -17,6 +17,8 @@ def schema() -> dict[str, Any]:
     sweep["additionalProperties"] = {"anyOf": [sweep["additionalProperties"], _RANGE]}
     for name in ("array", "feature_dims", "columns"):
         whole["$defs"]["InputSettings"]["properties"][name]["anyOf"].append({"type": "string"})
+    model["properties"]["metric"] = {"anyOf": [{"enum": model["properties"]["metric"]["enum"]}, {"type": "null"}]}
+    whole["$defs"]["InputSettings"]["properties"]["feature_dims"]["anyOf"].append({"type": "integer"})
     del model["required"]  # a sweep may supply k
     return whole | {"title": "kflock config", "required": ["input", "output"]}
 

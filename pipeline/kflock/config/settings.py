@@ -2,12 +2,22 @@
 
 import codecs
 import difflib
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from kflock.errors import InputError
 
@@ -29,12 +39,23 @@ def _lower(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def seeding_name(value: str) -> str:
     spellings = {name.replace("-", ""): name for name in (*SEEDINGS, PREVIOUS)}
     return spellings.get(value.lower().replace("-", ""), value)
+
+
+def _missing_values(codes: tuple[float | str, ...]) -> tuple[float | str, ...]:
+    """YAML leaves a number such as 1e20 as text. One that is not finite stays text, since JSON has no such."""
+    found: list[float | str] = []
+    for code in codes:
+        try:
+            found.append(float(code) if math.isfinite(float(code)) else str(code))
+        except ValueError:
+            found.append(code)
+    return tuple(found)
 
 
 def _encoding(value: str) -> str:
@@ -80,13 +101,15 @@ class Settings(BaseModel):
 class InputSettings(Settings):
     path: Text
     array: Annotated[tuple[str, ...], _LISTED] | None = None
-    feature_dims: Annotated[tuple[str, ...], _LISTED] | None = None
+    feature_dims: Annotated[tuple[int | str, ...], _LISTED] | None = None
+    sheet: int | str | None = None
     columns: Annotated[tuple[Column, ...], Field(min_length=1), _LISTED] | None = None
     exclude: Annotated[tuple[Column, ...], _LISTED] = ()
     id_column: Column | None = None
     weight_column: Column | None = None
     text_column: Column | None = None
     missing: Annotated[Literal["error", "drop", "mean"], _LOWER] = "error"
+    missing_values: Annotated[tuple[float | str, ...], _LISTED, AfterValidator(_missing_values)] | None = None
     scale: Annotated[Literal["none", "standard", "log"], BeforeValidator(lambda value: _lower(value or "none"))] = (
         "none"
     )
@@ -99,7 +122,7 @@ class InputSettings(Settings):
 
 class ModelSettings(Settings):
     k: Annotated[int, Field(ge=1, le=MOST_CLUSTERS), _NUMBER]
-    metric: Annotated[Literal["euclidean", "cosine", "pearson"], _LOWER] = "euclidean"
+    metric: Annotated[Literal["euclidean", "cosine", "pearson"], _LOWER] = "euclidean"  # but see Config
     algorithm: Annotated[Literal["lloyd", "minibatch"], _LOWER] = "lloyd"
     init: Annotated[Text, AfterValidator(seeding_name)] = "k-means||"
     n_init: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
@@ -138,6 +161,18 @@ class Config(Settings):
     output: OutputSettings
     schedule: ScheduleSettings | None = None
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_metric(cls, values: Any) -> Any:
+        """With no metric set, documents are compared by cosine. Each run of a sweep chooses for itself."""
+        model, source = values.get("model"), values.get("input")
+        if not isinstance(model, dict) or model.get("metric") is not None:
+            return values
+        model = {key: value for key, value in model.items() if key != "metric"}
+        if isinstance(source, dict) and source.get("text_column") is not None and not values.get("sweep"):
+            model["metric"] = "cosine"
+        return {**values, "model": model}
 
 
 S = TypeVar("S", bound=Settings)

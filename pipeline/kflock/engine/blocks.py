@@ -30,7 +30,9 @@ class Input:
     prepare: Callable[[Matrix], tuple[Matrix, NDArray[np.bool_] | None]] | None = None  # also says which rows to keep
     widened: bool = False  # whether that turns them into float64
     checked: bool = True
+    inspect: Callable[[Matrix], None] | None = None  # may refuse a block as it was read, before it is prepared
     remote: bool = False  # so that a local copy is quicker to read again
+    held_bytes: int = 0  # of memory, that parsed rows take up already
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -122,6 +124,8 @@ def admit(
     seen: bool = False,
 ) -> Block:
     """Prepare some rows, check them unless they were `seen` before, and leave out those that do not count."""
+    if source.inspect and not seen:
+        source.inspect(values)
     values, kept = source.prepare(values) if source.prepare else (values.tocsr() if is_sparse(values) else values, None)
     if source.checked and not seen:
         check(values, weights, start, source.features)
@@ -146,7 +150,13 @@ def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | No
             row, column = divmod(_out_of_range(values).argmax(), values.shape[1])
             value = values[row, column]
         name = f"{column}" if features is None else f"{column} ({features[column]!r})"
-        what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, beyond {LARGEST_VALUE:g},"
+        what = (
+            "NaN, or a masked cell,"
+            if np.isnan(value)
+            else "infinity"
+            if np.isinf(value)
+            else f"{value:g}, beyond {LARGEST_VALUE:g},"
+        )
         remedy = (
             ", or in a config set input.missing to drop or mean" if np.isnan(value) and not is_sparse(values) else ""
         )

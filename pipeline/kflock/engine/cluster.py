@@ -21,7 +21,7 @@ from kflock.engine.passes import Nodes, Pass
 from kflock.engine.plan import Plan
 from kflock.engine.share import Job, Share
 from kflock.errors import InputError, KflockError, RunError
-from kflock.storage import Place, reading
+from kflock.storage import Place, reading_from
 from kflock.version import __version__
 
 _WAIT_FOR_WORKERS = 120  # seconds
@@ -68,7 +68,7 @@ def _inspector() -> Callable[..., tuple[str | None, int, int]]:
 
 def _first_unseen(pickled: bytes) -> str | None:
     try:
-        with reading("the job's files"):
+        with reading_from("the job's files"):
             return next((str(place) for place in pickle.loads(pickled) if not place.exists()), None)
     except KflockError as error:
         return f"its files ({error})"

@@ -12,7 +12,7 @@ import dask.threaded
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from kflock.arrays import Matrix, is_sparse, stack
+from kflock.arrays import Matrix, is_sparse, stack, unmasked
 from kflock.engine.blocks import Input
 
 
@@ -20,7 +20,7 @@ def _join(bands: list[list[Matrix]], first: int, count: int) -> Matrix:
     """`count` rows from row `first` of some bands, each a list of chunks side by side."""
     parts = []
     for band in bands:
-        rows = [(chunk.tocsr() if is_sparse(chunk) else np.asarray(chunk))[first : first + count] for chunk in band]
+        rows = [(chunk.tocsr() if is_sparse(chunk) else unmasked(chunk))[first : first + count] for chunk in band]
         if len(rows) > 1 and is_sparse(rows[0]):
             import scipy.sparse
 
@@ -84,7 +84,12 @@ def map_pieces(
             call(start, join([list(band)], 0, count)) if count else dask.delayed(np.empty((0, *trailing), dtype))
         )
         start += count
+    return stack_delayed(parts, counts, trailing, dtype)
+
+
+def stack_delayed(parts: Sequence[Any], counts: Sequence[int], trailing: tuple[int, ...], dtype: Any) -> Any:
+    """A Dask array whose chunks are these delayed arrays, of so many rows each."""
     name = f"kflock-{os.urandom(12).hex()}"
     layer = {(name, place, *[0] * len(trailing)): part.key for place, part in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, parts)  # `concatenate` would drop the empty chunks
-    return da.Array(graph, name, (counts, *[(size,) for size in trailing]), dtype)
+    return da.Array(graph, name, (tuple(counts), *[(size,) for size in trailing]), dtype)

@@ -15,7 +15,7 @@ from kflock.engine.plan import Plan
 from kflock.engine.spill import Spill
 from kflock.kernels import Outlook, Screens
 from kflock.metrics import Metric
-from kflock.storage import reading
+from kflock.storage import reading_from
 
 _NOTE_BYTES = 16  # for each row at least: its labels and bound, or a cost and an owner
 
@@ -129,7 +129,7 @@ class Share:
         except _VisitError as failure:
             raise failure.args[0] from None
         except Exception:
-            with reading("the input"):
+            with reading_from("the input"):
                 raise
 
     def _visit(self, request: Pass, index: int, values: Matrix, weights: Any) -> Any:

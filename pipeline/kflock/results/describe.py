@@ -8,7 +8,7 @@ from kflock.arrays import Floats
 from kflock.results.model import Model
 from kflock.results.stored import Result
 from kflock.sources.names import listing
-from kflock.sources.source import OTHER_USES
+from kflock.sources.reading import OTHER_USES
 
 _TRAITS, _TERMS = 3, 8
 
@@ -28,7 +28,7 @@ def _score(value: float | None) -> str:
 
 def traits(model: Model, deviations: Floats | None, most: int | None = None) -> list[str]:
     """What sets each cluster apart: its top terms, or the features in which it lies furthest from the mean."""
-    points, names, weights = model.points, model.feature_names, model.outcome.weights
+    points, names, weights = model.points, model.features.shown_names, model.outcome.weights
     mean, found = weights @ points / (weights.sum() or 1), []
     spreads = np.ones(len(mean)) if deviations is None else np.where(deviations > 0, deviations, np.inf)
     centers = model.outcome.centers

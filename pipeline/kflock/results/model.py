@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from kflock.arrays import Floats, Indices
 from kflock.config import Config
 from kflock.metrics import METRICS, Metric
-from kflock.sources.preparation import Preparation
-from kflock.sources.source import Fitted
+from kflock.sources.preprocessing.preparation import Preparation
+from kflock.sources.source import FittedInput
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Model:
     settings: Config
-    features: Fitted
+    features: FittedInput
     preparation: Preparation
     outcome: Outcome
 
@@ -43,4 +43,4 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
-        return self.features.names or [f"x{place}" for place in range(self.features.width)]
+        return self.features.feature_names

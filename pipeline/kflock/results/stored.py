@@ -3,18 +3,21 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatch
 from typing import Any
 
 import numpy as np
 import zarr
+from pydantic import TypeAdapter
 
 from kflock.config import Config, validate
 from kflock.errors import InputError
+from kflock.results.migration import reading_of_format_1
 from kflock.results.model import FORMAT_VERSION, Model, Outcome
-from kflock.sources.preparation import Preparation
-from kflock.sources.source import Fitted
-from kflock.storage import Place, reading
+from kflock.sources.folders import is_matched
+from kflock.sources.preprocessing.preparation import Preparation
+from kflock.sources.reading import Reading
+from kflock.sources.source import FittedInput
+from kflock.storage import Place, reading_from
 
 ROOT = "zarr.json"
 CLUSTER_ARRAYS = ("centers", "sizes", "weights", "costs", "medoid_rows")
@@ -87,7 +90,7 @@ class Result:
 
     def read(self, name: str) -> Any:
         """A small array, or None if the result has no such."""
-        with reading(self.place / name):
+        with reading_from(self.place / name):
             return self._group[name][...] if name in self else None
 
     def stream(self, name: str) -> Stream:
@@ -96,7 +99,7 @@ class Result:
 
         def stretches() -> Iterator[Any]:
             for index in np.ndindex(*array.cdata_shape):
-                with reading(self.place / name):
+                with reading_from(self.place / name):
                     yield array.blocks[index].ravel()
 
         return Stream(stretches())
@@ -108,16 +111,25 @@ class Result:
         source = self.attributes["config"]["input"]["path"]
         if (
             f"{target}/".startswith(f"{source}/")
-            or fnmatch(str(target), source)
+            or is_matched(target, source)
             or ("://" not in source and Place.of(source).holds(target))
         ):
             raise InputError(f"{target} is this result's input, which is never overwritten. Choose another name.")
         if not overwrite:
             raise InputError(f"{target} exists. Choose another name, or replace it with --overwrite.")
 
+    def settings(self) -> Config:
+        return validate(Config, self.attributes["config"])
+
+    def reading(self) -> Reading:
+        """How the input was read."""
+        if self.attributes["format_version"] == 1:
+            return reading_of_format_1(self.settings().input, self.attributes["input"], self.read("feature"))
+        return TypeAdapter(Reading).validate_python(self.attributes["input"]["reading"])
+
     def model(self) -> Model:
         attributes, names = self.attributes, self.read("feature")
-        settings = validate(Config, attributes["config"])
+        settings = self.settings()
         outcome = Outcome(
             **{name: self.read(name) for name in CLUSTER_ARRAYS},
             **{name: attributes[name] for name in OUTCOME_ATTRIBUTES},
@@ -126,14 +138,14 @@ class Result:
         preparation = Preparation(
             settings.input.missing, settings.input.scale, attributes["input"]["masked"], fill, shift, spread
         )
-        features = Fitted(None if names is None else names.tolist(), outcome.centers.shape[1], idf)
+        features = FittedInput(None if names is None else names.tolist(), outcome.centers.shape[1], self.reading(), idf)
         return Model(settings, features, preparation, outcome)
 
 
 def open_result(url: str | Place, storage_options: Mapping[str, Any] | None = None) -> Result:
     """Checks that no chunk is lost, since Zarr would read one as its fill value."""
     place = url if isinstance(url, Place) else Place.of(url, storage_options)
-    with reading(place):
+    with reading_from(place):
         if not (metadata := root_metadata(place)):
             problem = "is not a kflock result, or is damaged" if place.exists() else "does not exist"
             raise InputError(f"{place} {problem}. Give the output path of a finished run.")

@@ -64,7 +64,7 @@ def advice(model: Model, view: View | None) -> list[str]:
     """Signs that the features' scales, not the data, made these clusters."""
     if view is None or model.metric.normalised or model.features.idf is not None:
         return []
-    notes, names, spreads, scale = [], model.feature_names, view.deviations, model.preparation.scale
+    notes, names, spreads, scale = [], model.features.shown_names, view.deviations, model.preparation.scale
     narrow = np.flatnonzero((spreads > 0) & (spreads * _UNEQUAL < spreads.max()))
     if scale == "none" and len(narrow) and (len(spreads) < 20 or 4 * len(narrow) > len(spreads)):
         notes.append(

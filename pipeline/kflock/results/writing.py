@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numcodecs import Zstd
 from zarr.codecs import ZstdCodec
 
 from kflock.arrays import Labels, Singles
@@ -20,6 +21,7 @@ from kflock.storage import Place, writing_to
 from kflock.version import __version__
 
 _CHUNK_CELLS = 1 << 20
+_ZSTD: dict[str, Any] = {"level": 1, "checksum": True}
 
 
 def common_attributes(config: Config) -> dict[str, Any]:
@@ -74,7 +76,7 @@ class Writer:
             shape=tuple(shape),
             dtype=str if np.dtype(dtype).kind in "OUST" else dtype,
             dimension_names=list(dims),
-            compressors=ZstdCodec(level=1, checksum=True),
+            compressors=ZstdCodec(**_ZSTD),
             chunk_key_encoding={"name": "default", "separator": self._separator},
             config={"write_empty_chunks": True},  # so that a lost chunk can be told from an empty one
             **options,
@@ -89,6 +91,13 @@ class Writer:
         array = self.create(name, values.shape, values.dtype, dims, attributes=_plain(attributes or {}), **fill)
         if values.ndim:
             array[...] = values
+
+    def put_encoded_chunk(self, array: Any, number: int, content: bytes) -> None:
+        """Stores a chunk of a one-dimensional array, which lacks only its compression."""
+        chunk = self.place / array.path / array.metadata.encode_chunk_key((number,))
+        if chunk.local:
+            chunk.fs.makedirs(chunk.parent.path, exist_ok=True)
+        chunk.fs.pipe_file(chunk.path, Zstd(**_ZSTD).encode(content))
 
     def put_model(self, model: Model) -> dict[str, Any]:
         """Returns the attributes that go with it."""
@@ -132,8 +141,8 @@ class Writer:
             for index in np.ndindex(*array.cdata_shape):
                 shape = np.minimum(array.chunks, np.array(grid.shape) - np.multiply(index, array.chunks))
                 array.blocks[index] = flat[start : (start := start + int(shape.prod()))].reshape(shape)
-        for name, variable in coords.items():
-            self.put(name, variable.to_numpy(), variable.dims, variable.attrs)
+        for name, coordinate in coords.items():
+            self.put(name, coordinate.values, coordinate.dims, coordinate.attributes)
 
 
 @dataclass(frozen=True)

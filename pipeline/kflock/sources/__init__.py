@@ -1,1 +1,1 @@
-"""One module for each format, each giving rows that can be read a block at a time."""
+"""Inputs as rows that can be read a block at a time. `opening.open_source` is the way in."""

@@ -1,37 +1,169 @@
-"""What the estimator takes from the frames and texts that users hold in memory."""
+"""Frames that users hold in Python, as rows: pandas, Polars, Arrow, Dask, and lists of records."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from kflock.arrays import is_sparse
-from kflock.config import InputSettings
+import numpy as np
+
+from kflock.arrays import Matrix, is_sparse
 from kflock.errors import InputError
-from kflock.sources.names import Finder
-from kflock.sources.source import Fitted, Request
+from kflock.sources.names import Columns, made_distinct
+from kflock.sources.reading import EMPTY, Reading
+from kflock.sources.selection import find_features
+from kflock.sources.source import FittedInput
 
 
-def plain_rows(data: Any) -> Any:
-    """A column of embeddings becomes rows, and a column of dates is refused by name."""
-    if hasattr(data, "iloc") and data.ndim == 1:
-        return data.to_list() if data.dtype == object else data
-    for name, dtype in data.dtypes.items() if hasattr(data, "iloc") else ():
-        if dtype.kind in "mM":
-            raise InputError(f"Column {name!r} holds {dtype}, not numbers. Select the numeric columns.")
-    return data
+class Frame(NamedTuple):
+    """A pandas, Dask or Polars frame, or an Arrow table."""
+
+    data: Any
+    labels: list[Any]  # of its columns, as it has them
+
+    @property
+    def names(self) -> list[str]:
+        return made_distinct([str(label) for label in self.labels])
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its columns have names, by scikit-learn's rule."""
+        return all(isinstance(label, str) for label in self.labels)
+
+    @property
+    def is_lazy(self) -> bool:
+        return hasattr(self.data, "npartitions")
+
+    @property
+    def columns(self) -> Columns:
+        return Columns("The frame", len(self.labels), self.names)
+
+    def take(self, positions: list[int]) -> "Frame":
+        labels = [self.labels[position] for position in positions]
+        if positions == list(range(len(self.labels))):
+            return self
+        if self.is_lazy:
+            return Frame(self.data[labels], labels)
+        if hasattr(self.data, "iloc"):
+            return Frame(self.data.iloc[:, positions], labels)
+        if hasattr(self.data, "collect_schema"):  # Polars would take a name such as ^a$ for a pattern
+            import polars
+
+            return Frame(self.data.select(polars.nth(positions)), labels)
+        return Frame(self.data.select(positions), labels)
+
+    def with_features(self, names: list[str]) -> "Frame":
+        """The columns that hold a model's features, in its order. Columns that are only numbered stay as they are."""
+        if any(isinstance(label, str) for label in self.labels) or set(names) <= set(self.names):
+            return self.take(find_features(self.columns, names))
+        return self
+
+    def arrow_columns(self) -> dict[str, Any]:
+        import pyarrow as pa
+
+        from kflock.sources import arrow
+
+        if not hasattr(self.data, "iloc"):
+            table = pa.table(self.data.collect() if hasattr(self.data, "collect") else self.data)
+            return dict(zip(self.names, map(arrow.plain, table.columns), strict=True))
+        found = {}
+        for name, (_, column) in zip(self.names, self.data.items(), strict=True):
+            try:
+                found[name] = arrow.plain(pa.array(column, from_pandas=True))
+            except (pa.ArrowException, OverflowError):  # its cells differ in type, so each is read as it is written
+                found[name] = arrow.plain(
+                    pa.array(column.map(_as_written, na_action="ignore"), pa.string(), from_pandas=True)
+                )
+        return found
 
 
-def select_features(data: Any, fitted: Fitted, settings: InputSettings) -> Any:
-    """A frame's columns are matched by name, and documents become rows. Anything else is taken as it is."""
-    if hasattr(data, "columns") and fitted.names:
-        finder = Finder([str(name) for name in data.columns], True, "The frame", Request(settings, fitted=fitted))
-        if fitted.idf is not None:
-            data = data[data.columns[finder.setting("text_column")]]
-        elif any(isinstance(name, str) for name in data.columns):
-            data = data[[data.columns[place] for place in finder.asked() or ()]]
-            if data.shape[1] == 1 < fitted.width:  # a column of lists
-                return data[data.columns[0]].to_list()
-            return data.rename(columns={name: place for place, name in enumerate(data.columns)})
-    if fitted.idf is not None and not is_sparse(data):
-        from kflock.sources.documents import weigh_documents
+def _as_written(cell: Any) -> str:
+    return str(cell.tolist() if hasattr(cell, "tolist") else cell)
 
-        return weigh_documents([data] if isinstance(data, str) else data, fitted)
-    return data
+
+def as_frame(data: Any) -> Frame | None:
+    """The frame that `data` is, or None if it is something else, such as an array."""
+    is_records = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Mapping)
+    is_structured = isinstance(data, np.ndarray) and data.dtype.names is not None
+    if is_records or is_structured or (isinstance(data, Mapping) and not is_sparse(data)):
+        import pandas as pd
+
+        data = pd.DataFrame(data)
+    if hasattr(data, "collect_schema"):
+        return Frame(data, data.collect_schema().names())
+    if hasattr(data, "dtypes") and getattr(data, "ndim", None) == 2:
+        return Frame(data, list(data.columns))
+    if hasattr(data, "__arrow_c_stream__") and (hasattr(data, "columns") or hasattr(data, "schema")):
+        import pyarrow as pa
+
+        table = pa.table(data)
+        return Frame(table, table.column_names)
+    return None
+
+
+def as_column(data: Any) -> Frame | None:
+    """A pandas, Dask, Polars or Arrow column of anything but numbers, as a frame with no names."""
+    if getattr(getattr(data, "dtype", None), "kind", "O") in "biuf":
+        return None
+    if hasattr(data, "to_frame") and hasattr(data, "index"):
+        return Frame(data.to_frame(0), [0])
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+        import pyarrow as pa
+
+        return Frame(pa.table([pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [data])], ["0"]), [0])
+    return None
+
+
+def rows_of(frame: Frame, earlier: Reading) -> Matrix:
+    """Every column of a frame in memory as features. Vectors are spread out, and text is read as `earlier` read it."""
+    if hasattr(frame.data, "iloc") and all(dtype.kind in "biuf" for dtype in frame.data.dtypes):
+        return frame.data  # scikit-learn converts it, with no copy where it can
+    from kflock.sources.tables.cells import BadCellsError
+    from kflock.sources.tables.parsing import feature_rows
+    from kflock.sources.tables.part import HEAD_ROWS
+    from kflock.sources.tables.samples import NUMBERS, RAGGED, TEXT, VECTORS, Sample
+
+    columns = frame.arrow_columns()
+    if not columns or not len(next(iter(columns.values()))):
+        return np.empty((0, sum(earlier.vectors.get(name, 1) for name in columns)))
+    lengths = {}
+    for position, (name, column) in enumerate(columns.items()):
+        sample = Sample(name, typed=True, missing_values=None)
+        sample.add(column.drop_null()[:HEAD_ROWS])
+        if sample.kind in (VECTORS, RAGGED):
+            lengths[name] = max(sample.length, 1)
+        elif sample.kind == EMPTY and name in earlier.vectors:
+            lengths[name] = earlier.vectors[name]
+        elif sample.kind not in (NUMBERS, TEXT, EMPTY):
+            kind = frame.data.dtypes.iloc[position] if hasattr(frame.data, "iloc") else column.type
+            raise InputError(f"Column {name!r} holds {kind}, not numbers. Select the numeric columns.")
+    sparse = earlier.sparse and len(lengths) == len(columns) == 1
+    try:
+        reading = replace(earlier, features=tuple(columns), vectors=lengths, sparse=sparse)
+        return feature_rows(columns, earlier.dialect.decimal, reading)[0]
+    except BadCellsError as error:
+        shown = ", ".join(f"{cell[:40]!r} in row {row}" for row, cell in error.cells.items())
+        raise InputError(
+            f"Column {error.column!r} has {error.problem} {shown}. Mend or leave out that column."
+        ) from None
+
+
+def documents_of(data: Any, fitted: FittedInput) -> Matrix:
+    """A text, some texts or a frame with the model's column of them, as rows of its vocabulary."""
+    import pyarrow as pa
+
+    from kflock.sources.preprocessing.tf_idf import weigh_documents
+
+    frame = as_frame(data) or as_column(data)
+    if frame is None:
+        texts = pa.array([data] if isinstance(data, str) else list(data), pa.large_string(), from_pandas=True)
+    else:
+        if len(frame.labels) > 1:
+            column = fitted.reading.text_column or 0
+            columns = frame.columns if fitted.reading.named else Columns("The frame", len(frame.labels))
+            frame = frame.take([columns.find(column, "the model")])
+        if frame.is_lazy:
+            frame = frame._replace(data=frame.data.compute())
+        (texts,) = frame.arrow_columns().values()
+    if not len(texts):
+        raise InputError("There are no documents to label.")
+    return weigh_documents(texts, fitted)

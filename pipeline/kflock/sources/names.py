@@ -1,95 +1,105 @@
-"""Finds the columns that settings, or a stored model, name."""
+"""The names of an input's columns, and finding a column by name or position."""
 
 import difflib
 import functools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kflock.errors import InputError
-from kflock.sources.source import Request
 
-_ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)  # of a list column
+_POSITIONAL_NAME = re.compile(r"x?(\d{1,9})", re.ASCII)
+_ELEMENT = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+_MOST_COMPARED = 5000  # names searched for a near miss, which is slow
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """A name without what differs between two typings of it: letter case, outer spaces and Unicode forms."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def listing(names: Sequence[object], most: int = 12) -> str:
+    """Some names for a message, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(str(name)[:80] for name in names[:most]) + more
 
 
 def made_distinct(names: Sequence[str]) -> list[str]:
-    seen: Counter[str] = Counter()
-    distinct = []
+    """The same names, with repeats numbered as pandas numbers them: a, a.1, a.2."""
+    repeats: Counter[str] = Counter()
+    distinct: dict[str, None] = {}
     for name in names:
-        distinct.append(f"{name}.{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return distinct
+        numbered = name
+        while numbered in distinct:
+            repeats[name] += 1
+            numbered = f"{name}.{repeats[name]}"
+        distinct[numbered] = None
+    return list(distinct)
 
 
-class Finder:
-    def __init__(self, names: Sequence[str], named: bool, what: object, request: Request | None = None) -> None:
-        """Columns that are not `named` have their positions as names."""
-        self._names, self._named, self._what, self._request = names, named, what, request
+def as_setting(name: str, width: int) -> str:
+    """A name as the settings take it. One that they would take for a position, among so many columns, is quoted."""
+    is_position = re.fullmatch(r"-?(0|[1-9]\d{0,8})", name, re.ASCII) and -width <= int(name) < width
+    return f"'{name}'" if is_position else name
+
+
+def vector_of(name: str) -> str | None:
+    """The column of which a feature such as embedding[3] is an element."""
+    element = _ELEMENT.fullmatch(name)
+    return element[1] if element else None
+
+
+class Columns:
+    """An input's columns. Without `names` they are called x0, x1 and so on. They also take `aliases`."""
+
+    def __init__(
+        self, what: object, width: int, names: Sequence[str] | None = None, aliases: Mapping[str, int] | None = None
+    ) -> None:
+        self.what = what
+        self.width = width
+        self.names = names
+        self._aliases = aliases or {}
+
+    def name(self, position: int) -> str:
+        return self.names[position] if self.names else f"x{position}"
+
+    def all_names(self) -> list[str]:
+        return [self.name(position) for position in range(self.width)]
 
     @functools.cached_property
-    def _places(self) -> dict[str, int]:
-        likes = Counter(map(folded, self._names))
-        loose = {folded(name): place for place, name in enumerate(self._names) if likes[folded(name)] == 1}
-        return loose | {name: place for place, name in enumerate(self._names)}
+    def _positions(self) -> dict[str, int]:
+        return dict(self._aliases) | {name: position for position, name in enumerate(self.names or ())}
+
+    @functools.cached_property
+    def _positions_by_folded_name(self) -> dict[str, int]:
+        """Of the columns that letter case is not needed to tell apart."""
+        names = [folded(name) for name in self.names or ()]
+        counts = Counter(names)
+        return {name: position for position, name in enumerate(names) if counts[name] == 1}
 
     def look_up(self, column: int | str) -> int | None:
-        """A number is a position, or else a name such as 2024. Letter case counts only where it must."""
-        if isinstance(column, int) and -len(self._names) <= column < len(self._names):
-            return column % len(self._names)
-        return self._places.get(str(column), self._places.get(folded(str(column))))
+        """A column's position, or None. A number is a position, or else a name such as 2024."""
+        if isinstance(column, int) and -self.width <= column < self.width:
+            return column % self.width
+        if str(column) in self._positions or isinstance(column, int):
+            return self._positions.get(str(column))
+        if self.names:
+            return self._positions_by_folded_name.get(folded(column))
+        positional = _POSITIONAL_NAME.fullmatch(folded(column))
+        return self.look_up(int(positional[1])) if positional else None
 
     def find(self, column: int | str, asker: str) -> int:
-        if (place := self.look_up(column)) is not None:
-            return place
-        if not self._named:
-            hint = f"It has no header; give a position from 0 to {len(self._names) - 1}."
-        elif similar := difflib.get_close_matches(str(column), self._names[:5000], 1):
+        """A column's position. If there is no such column, the error says who asked for it."""
+        position = self.look_up(column)
+        if position is not None:
+            return position
+        if not self.names:
+            hint = f"It has no header, so its columns are x0 to x{self.width - 1}."
+        elif similar := difflib.get_close_matches(str(column), self.names[:_MOST_COMPARED], 1):
             hint = f"Did you mean {similar[0]!r}?"
         else:
-            hint = f"Its columns are {listing(self._names)}."
-        hint += " Write several as a list: [a, b]." * ("," in str(column))
-        raise InputError(f"{self._what} has no column {column!r}, which {asker} names. {hint}")
-
-    def setting(self, key: str) -> int | None:
-        """New rows need not have the ids and weights that the fitted ones had."""
-        assert self._request
-        if (column := getattr(self._request.settings, key)) is None:
-            return None
-        fitted = self._request.fitted
-        if fitted and key != "text_column" and (fitted.width == len(self._names) or isinstance(column, str)):
-            return self.look_up(column) if isinstance(column, str) else None
-        return self.find(column, f"input.{key}")
-
-    def excluded(self) -> set[int]:
-        assert self._request
-        exclude, fitted = self._request.settings.exclude, self._request.fitted
-        if fitted:
-            found = {place for column in exclude if (place := self.look_up(column)) is not None}
-            return found if fitted.width < len(self._names) else set()
-        return {self.find(column, "input.exclude") for column in exclude}
-
-    def asked(self) -> list[int] | None:
-        """The features, if the model or the settings say which they are."""
-        assert self._request
-        columns, fitted = self._request.settings.columns, self._request.fitted
-        if fitted and fitted.names and self._named:
-            lists = [_ELEMENT.fullmatch(name) if self.look_up(name) is None else None for name in fitted.names]
-            names = [match[1] if match else name for match, name in zip(lists, fitted.names, strict=True)]
-            return [self.find(name, "the model") for name in dict.fromkeys(names)]
-        if not columns or (fitted and fitted.width == len(self._names)):
-            return None
-        chosen = [self.find(column, "input.columns") for column in columns]
-        if len(set(chosen)) < len(chosen):
-            raise InputError("input.columns names a column twice. Keep one.")
-        excluded = self.excluded()
-        return [column for column in chosen if column not in excluded]
+            hint = f"Its columns are {listing(self.names)}."
+        if "," in str(column):
+            hint += " Write several as a list: [a, b]."
+        raise InputError(f"{self.what} has no column {column!r}, which {asker} names. {hint}")

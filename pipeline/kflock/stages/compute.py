@@ -12,9 +12,10 @@ from kflock.algorithms.summary import summary_rows
 from kflock.config import ComputeSettings, ModelSettings
 from kflock.config.settings import SEEDINGS
 from kflock.engine import Dataset, Input
-from kflock.engine.plan import Plan, machine_memory, make_plan, usable_cores
+from kflock.engine.plan import Plan, make_plan
 from kflock.errors import InputError
 from kflock.metrics import METRICS
+from kflock.resources import memory_budget, usable_cores
 from kflock.storage import Place
 
 _WORKER_SHARE = 0.6  # of a Dask worker's own limit: past it, the worker starts to spill
@@ -45,10 +46,9 @@ def _held_rows(source: Input, model: ModelSettings) -> int:
 def plan_for(source: Input, model: ModelSettings, compute: ComputeSettings, threads: int = 0, limit: int = 0) -> Plan:
     """The driver's plan or, given its threads and its own memory limit, a worker's."""
     cores = compute.workers or usable_cores()
-    processes = cores + 1 if compute.scheduler == "processes" else 1
-    memory = compute.memory or (int(limit * _WORKER_SHARE) if limit else machine_memory() // (2 * processes))
+    memory = int(limit * _WORKER_SHARE) if limit and not compute.memory else memory_budget(compute)
     held = 0 if threads else _held_rows(source, model)
-    return make_plan(source, model.k, model.n_init, held, int(memory), threads or cores)
+    return make_plan(source, model.k, model.n_init, held, memory, threads or cores)
 
 
 def _expected_scans(source: Input, model: ModelSettings) -> int:

@@ -20,11 +20,13 @@ from kflock.kernels import Centers
 from kflock.progress import SILENT, Concern, Reporter
 from kflock.results.model import Model
 from kflock.results.stored import ROOT, Result, open_result, root_metadata
+from kflock.sources.files import locate
 from kflock.sources.names import listing
-from kflock.sources.opening import locate, open_source
-from kflock.sources.source import Fitted, Request
+from kflock.sources.opening import open_source
+from kflock.sources.reading import Reading
+from kflock.sources.source import FittedInput, Request
 from kflock.stages.seed import seed
-from kflock.storage import Place, reading
+from kflock.storage import Place, reading_from
 
 _CLEARLY_BETTER = 0.05
 ROWS_TO_JUDGE = 100  # for each centre
@@ -53,7 +55,7 @@ def _candidates(template: Place, when: datetime) -> list[Place]:
 
 def _previous(config: Config, template: str, when: datetime, reporter: Reporter) -> Result | None:
     pattern = Place.of(template, config.output.storage_options)
-    with reading(pattern):
+    with reading_from(pattern):
         places = [place for place in _candidates(pattern, when) if root_metadata(place)]
     for place in places:
         try:
@@ -79,7 +81,7 @@ def earlier_result(config: Config, template: str, when: datetime, reporter: Repo
         return None
     if init == PREVIOUS:
         return _previous(config, template, when, reporter)
-    with reading(place := Place.of(init, options_for(init, config))):
+    with reading_from(place := Place.of(init, options_for(init, config))):
         if not place.exists():
             raise InputError(
                 f"model.init must be {', '.join(SEEDINGS)}, {PREVIOUS} or a path that exists; {place} does not."
@@ -101,16 +103,18 @@ def _table_settings(config: Config) -> InputSettings:
     )
 
 
-def table_of_centers(config: Config, features: Fitted) -> Floats:
+def table_of_centers(config: Config, features: FittedInput) -> Floats:
+    """The centres in the table that `init` names. It has the features' names, but is written in its own way."""
     settings = _table_settings(config)
-    values = open_source(locate(settings), Request(settings, fitted=features)).rows.values
+    features_alone = FittedInput(features.names, features.width, Reading(features=features.reading.features))
+    values = open_source(locate(settings), Request(settings, fitted=features_alone)).rows.values
     if values.shape[0] != config.model.k:
         raise InputError(f"{settings.path} has {values.shape[0]} centres, but k is {config.model.k}. Make them agree.")
     centers = values[0 : values.shape[0]]
     return np.asarray(centers.toarray() if hasattr(centers, "toarray") else centers, np.float64)
 
 
-def centers_by_name(earlier: Model, features: Fitted) -> Floats:
+def centers_by_name(earlier: Model, features: FittedInput) -> Floats:
     """For rows that were not read to match the earlier model."""
     if not earlier.features.names or not features.names:
         return earlier.outcome.centers

@@ -16,7 +16,7 @@ from kflock.config import ModelSettings
 from kflock.engine import Dataset, Steps, counted
 from kflock.progress import Concern, Reporter
 from kflock.results.model import Outcome
-from kflock.sources.preparation import Preparation
+from kflock.sources.preprocessing.preparation import Preparation
 from kflock.stages.iterate import iterate
 from kflock.stages.seed import given_start, seed
 

@@ -14,17 +14,19 @@ from kflock.config import Config, ModelSettings
 from kflock.config.dates import dated
 from kflock.config.secrets import public
 from kflock.engine import Dataset, Input
-from kflock.engine.plan import format_bytes
 from kflock.engine.spill import Scratch, remove_abandoned
 from kflock.errors import InputError
 from kflock.progress import Reporter
+from kflock.resources import LIBRARY_BYTES, SMALLEST_SPOOL, format_bytes, memory_budget, spool_room, usable_cores
 from kflock.results.checkpoints import Checkpoints
 from kflock.results.model import Model
 from kflock.results.stored import Result, open_result
 from kflock.results.workspace import Workspace
 from kflock.results.writing import Writer
+from kflock.sources import formats
 from kflock.sources.files import Files
 from kflock.sources.source import Request
+from kflock.sources.spool import Spool
 from kflock.stages.compute import connect, open_dataset, plan_for
 from kflock.stages.load import Loaded, load
 from kflock.storage import Place, writing_to
@@ -99,7 +101,7 @@ class Job(ABC):
         settings = public(self.template.model_dump(include={"input", "model", "sweep"}))
         facts = [__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
         self._digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-        places = [place for files in inputs if files for place in files.places]
+        places = [place for files in inputs if files for place in files.originals]
         if not self._dry and not self.workspace.opened:
             self.workspace.check(places, self._digest)
             self.workspace.open()
@@ -111,7 +113,7 @@ class Job(ABC):
         self._resumed = bool(self.workspace.checkpoints.names())
         return journal
 
-    def _spool(self) -> Place:
+    def _spool_folder(self) -> Place:
         if self.config.compute.scheduler in ("threads", "processes") or self._dry:
             if not self._scratch:
                 self._scratch = Scratch()
@@ -121,8 +123,23 @@ class Job(ABC):
             folder.fs.makedirs(folder.path, exist_ok=True)
         return folder
 
+    @cached_property
+    def _spool(self) -> Spool:
+        """For the parsed rows of all the job's inputs. Workers in other processes must find them in files."""
+        compute = self.config.compute
+        return Spool(
+            self._spool_folder, spool_room(memory_budget(compute)) if compute.scheduler == "threads" else SMALLEST_SPOOL
+        )
+
     def load(self, config: Config, files: Files | None, earlier: Model | None) -> Loaded:
-        loaded = load(config, files, Request(config.input, self._spool), earlier)
+        memory = memory_budget(config.compute)
+        request = Request(
+            config.input,
+            spool=self._spool,
+            threads=config.compute.workers or usable_cores(),
+            memory=memory - LIBRARY_BYTES - spool_room(memory),
+        )
+        loaded = load(config, files, request, earlier)
         for note in loaded.notes():
             self.reporter.note(note)
         if loaded.preparation.needs_statistics and not self._dry:
@@ -140,7 +157,7 @@ class Job(ABC):
 
     def _open(self, rows: Input, model: ModelSettings, files: Files | None) -> Dataset:
         plan_for(rows, model, self.config.compute)  # a job that cannot fit is refused before any cluster starts
-        read_there = files.places[:1] if files and files.format in ("zarr", "npy", "netcdf") else []
+        read_there = files.places[:1] if files and files.format in (formats.ZARR, formats.NPY, formats.NETCDF) else []
         return open_dataset(
             rows, model, self.config.compute, self._client, shared=[*read_there, self.workspace.witness]
         )

@@ -16,17 +16,7 @@ from kflock.stages.single import SingleJob
 from kflock.stages.sweep import SweepJob
 from kflock.storage import Place
 
-_PREPARATION = (
-    "array",
-    "feature_dims",
-    "columns",
-    "exclude",
-    "id_column",
-    "weight_column",
-    "text_column",
-    "missing",
-    "scale",
-)
+_CARRIED = ("array", "feature_dims", "columns", "exclude", "id_column", "weight_column", "missing", "scale")
 
 
 def make_job(config: Config, reporter: Reporter, moment: datetime | str | None = None) -> Job:
@@ -36,13 +26,19 @@ def make_job(config: Config, reporter: Reporter, moment: datetime | str | None =
 def prediction_config(url: str, overrides: Mapping[str, Any]) -> Config:
     """Labels the input that `overrides` name with the result at `url`."""
     given = partial_config(overrides)
-    stored = open_result(url, options_for(url, given)).fit().attributes["config"]
+    stored = open_result(url, options_for(url, given)).fit()
     if Place.of(given.output.path, given.output.storage_options).holds(Place.of(url, options_for(url, given))):
         raise InputError("The output would replace the model. Choose another output path.")
     if fixed := [key for key in overrides if key.startswith(("model", "sweep", "input.scale"))]:
         raise InputError(f"{fixed[0]} belongs to the stored model, so predict cannot change it. Fit again instead.")
     init = url if "://" in url else Place.of(url).path  # a folder may be named as a seeding is
-    model = {"k": stored["model"]["k"], "metric": stored["model"]["metric"], "init": init, "max_iter": 0}
-    return load_config(
-        None, {f"input.{key}": stored["input"][key] for key in _PREPARATION} | {"model": model} | dict(overrides)
-    )
+    settings, reading = stored.settings(), stored.reading()
+    model = {"k": settings.model.k, "metric": settings.model.metric, "init": init, "max_iter": 0}
+    carried = {key: getattr(settings.input, key) for key in _CARRIED}
+    carried["text_column"] = reading.text_column
+    for key in ("id_column", "weight_column"):  # by name, since new rows may have their columns in another order
+        if carried[key] is not None and (name := getattr(reading, key)):
+            carried[key] = name
+    if stored.attributes["format_version"] == 1:  # it took every number as it stood
+        carried["missing_values"] = []
+    return load_config(None, {"input": carried, "model": model} | dict(overrides))

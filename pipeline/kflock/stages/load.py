@@ -1,6 +1,6 @@
 """The load stage: from a path to prepared rows on threads or a cluster."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from kflock.arrays import Floats
@@ -12,9 +12,9 @@ from kflock.results.model import Model
 from kflock.sources.files import Files
 from kflock.sources.names import listing
 from kflock.sources.opening import open_source
-from kflock.sources.preparation import Preparation
-from kflock.sources.source import Fitted, Request, Source
-from kflock.sources.statistics import learn
+from kflock.sources.preprocessing.preparation import Preparation
+from kflock.sources.preprocessing.statistics import learn
+from kflock.sources.source import FittedInput, Request, Source
 from kflock.stages.earlier import table_of_centers
 
 
@@ -33,28 +33,40 @@ class Loaded:
         return self.preparation.attach(self.source.rows)
 
     @property
-    def features(self) -> Fitted:
-        rows = self.source.rows
-        names = rows.features or (self.earlier and self.earlier.features.names)
-        return Fitted(list(names) if names else None, rows.shape[1], self.source.idf)
+    def features(self) -> FittedInput:
+        """What a model of these rows knows of them. One that starts from another keeps that one's names."""
+        source = self.source
+        is_named = source.reading.named or source.idf is not None
+        names = (self.earlier and self.earlier.features.names) or (source.rows.features if is_named else None)
+        return FittedInput(list(names) if names else None, source.rows.shape[1], source.reading, source.idf)
 
     def facts(self) -> dict[str, Any]:
         """For the result's attributes."""
-        source = self.source
-        about = {"rows": source.rows.shape[0], "features": source.rows.shape[1], "masked": self.preparation.masked}
-        return about | {
-            "id_column": source.id_name,
-            "left_out": source.left_out,
+        rows, reading = self.source.rows, self.source.reading
+        return {
+            "rows": rows.shape[0],
+            "features": rows.shape[1],
+            "masked": self.preparation.masked,
+            "id_column": reading.id_column,
+            "left_out": reading.left_out,
+            "reading": asdict(reading),
             "stamp": self.files and self.files.stamp,
         }
 
     def notes(self) -> list[str]:
-        rows, left_out = self.source.rows, self.source.left_out
-        used = f": {listing(rows.features, 20)}" if rows.features and self.source.idf is None else ""
-        kind = "features" if self.source.idf is None else "terms"
-        notes = [*self.source.notes, f"Using {rows.shape[0]:,} rows of {rows.shape[1]:,} {kind}{used}."]
-        reasons = [f"{name or 'the unnamed column'} ({reason})" for name, reason in left_out.items()]
-        return notes + [f"Left out: {listing(reasons, 20)}."] * bool(reasons)
+        """What was read, and what was left out."""
+        source = self.source
+        rows, width = source.rows.shape
+        if source.idf is not None:
+            used = f"{width:,} terms"
+        elif source.rows.features:
+            used = f"{width:,} features: {listing(self.features.shown_names, 20)}"
+        else:
+            used = f"{width:,} features"
+        notes = [*source.notes, f"Using {rows:,} rows of {used}."]
+        if reasons := [f"{name} ({reason})" for name, reason in source.reading.left_out.items()]:
+            notes.append(f"Left out: {listing(reasons, 20)}.")
+        return notes
 
     def given_centers(self, config: Config) -> Floats | None:
         if self.earlier:
@@ -88,7 +100,7 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
     if earlier:
         _require_same_columns(settings, config.model, earlier)
         if earlier.features.idf is not None and settings.text_column is None:
-            settings = settings.model_copy(update={"text_column": earlier.settings.input.text_column})
+            settings = settings.model_copy(update={"text_column": earlier.features.reading.text_column})
         request = replace(request, settings=settings, fitted=earlier.features)
         if earlier.preparation.scale == settings.scale:
             preparation = replace(earlier.preparation, missing=settings.missing)
@@ -98,6 +110,4 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
             f"The input has {source.rows.shape[1]} features, but the model has {earlier.features.width}. "
             "Give rows like those it was fitted on."
         )
-    if files and not files.root.local and files.format == "npy":
-        source = replace(source, rows=replace(source.rows, remote=True))
-    return Loaded(files, source, replace(preparation, masked=source.grid is not None), earlier)
+    return Loaded(files, source, replace(preparation, masked=source.masked), earlier)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kflock.algorithms.glance import Extremes, glance
-from kflock.arrays import Floats, Indices, Labels
+from kflock.arrays import Floats, Labels
 from kflock.config import Config
 from kflock.engine import Block, Dataset, Input, together
+from kflock.results.ids import write_ids
 from kflock.results.model import Model, Outcome
 from kflock.results.view import advice, make_view
 from kflock.results.workspace import Workspace
@@ -16,8 +17,6 @@ from kflock.results.writing import RowArrays, Writer
 from kflock.stages.fitting import Fitting
 from kflock.stages.load import Loaded
 from kflock.storage import Place, writing_to
-
-_ID_ROWS = 1 << 17  # in a chunk
 
 
 @dataclass(frozen=True)
@@ -33,23 +32,13 @@ class _Sink:
         distances[labels < 0] = np.nan
         self.arrays.put(block.start, labels, distances)
         if self.export:
-            from kflock.results.export import row_table, write_parquet
+            from kflock.results.export import row_table
+            from kflock.results.table_files import write_parquet
 
-            ids = None if self.ids is None else np.asarray(self.ids[block.start : block.start + len(labels)])
+            ids = None if self.ids is None else self.ids[block.start : block.start + len(labels)]
             with writing_to(self.export), (self.export / f"part-{block.index:08}.parquet").writing() as file:
                 write_parquet(file, [row_table(block.start, ids, labels, distances)])
         return Extremes.of(self.k, block.start, labels, costs)
-
-
-def _write_ids(writer: Writer, ids: Any, wanted: Indices) -> Any:
-    """Returns the ids of the wanted rows, as text."""
-    array = writer.create("ids", ids.shape, ids.dtype, ["row"], chunks=(min(_ID_ROWS, ids.shape[0]),))
-    found = np.full(wanted.shape, "", object)
-    for start in range(0, ids.shape[0], _ID_ROWS):
-        array[start : start + _ID_ROWS] = some = np.asarray(ids[start : start + _ID_ROWS])
-        here = (wanted >= start) & (wanted < start + len(some))
-        found[here] = [str(each) for each in some[wanted[here] - start]]
-    return found
 
 
 class Persisted(NamedTuple):
@@ -80,7 +69,7 @@ def persist(
     if source.grid:
         writer.put_maps(arrays, source.grid)
     elif source.ids is not None:
-        writer.put("view/extreme_ids", _write_ids(writer, source.ids, extremes.rows), dims)
+        writer.put("view/extreme_ids", write_ids(writer, source.ids, extremes.rows, data.plan.threads), dims)
     writer.put("view/extreme_rows", extremes.rows, dims)
     writer.put("view/extreme_costs", np.abs(extremes.keys), dims)
     if view := make_view(model, sample.values):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kflock.config import ModelSettings
 from kflock.config.settings import PREVIOUS
 from kflock.progress import Concern
-from kflock.sources.opening import locate
+from kflock.sources.files import locate
 from kflock.stages.compute import require_rows
 from kflock.stages.earlier import ROWS_TO_JUDGE, drift, earlier_result, judge_fresh_seeding, stamp_of_start
 from kflock.stages.fitting import Fitting

@@ -21,8 +21,7 @@ from kflock.progress import SILENT, Concern, Reporter
 from kflock.results.model import Model, Outcome
 from kflock.results.ranking import Run, rank
 from kflock.results.writing import common_attributes
-from kflock.sources.files import Files
-from kflock.sources.opening import locate
+from kflock.sources.files import Files, locate
 from kflock.stages.compute import require_rows
 from kflock.stages.earlier import centers_by_name, earlier_result, stamp_of_start
 from kflock.stages.fitting import Fitting

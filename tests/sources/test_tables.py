@@ -17,7 +17,8 @@ import zarr
 from reference import assert_same_result, blobs, stored
 
 import kflock
-from kflock.sources import delimited, parts
+from kflock.sources.tables import lines
+from kflock.stages import job
 
 ROWS = (blobs(40, 3, 3) * 100).round(2)
 NAMES = [f"José Müller {number}" for number in range(40)]
@@ -110,8 +111,9 @@ def test_spaces_with_decimal_commas(cli):
 
 
 def test_quotes_and_line_breaks_across_stretches(cli, monkeypatch):
-    monkeypatch.setattr(delimited, "_STRETCH", 50)
-    monkeypatch.setattr(parts, "_HELD_BYTES", 0)
+    monkeypatch.setattr(lines, "_STRETCH_BYTES", 50)
+    monkeypatch.setattr(lines, "_STRETCH_LINES", 1)
+    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
     names = [f'a "b",\nc\n{number}' for number in range(39)] + ["DISK"]
     result = fit(cli, text(names=names).replace("DISK", '5" disk'))
     assert_clean(result)
@@ -161,7 +163,7 @@ def test_ids_and_counters_are_no_features(ids, cli):
     assert_clean(result)
     assert result["ids"].tolist() == ids
     assert result["input"]["left_out"] == {
-        "": "a row counter",
+        "x0": "an index",
         "CustomerID": "the id",
         "n": "a row counter",
         "blank": "empty",
@@ -175,7 +177,7 @@ def test_words_that_end_in_id_are_features(cli):
 
 
 def test_the_same_rows_in_any_format_give_the_same_bits(cli, monkeypatch):
-    monkeypatch.setattr(parts, "_HELD_BYTES", 0)
+    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
     rows = blobs(30_000, 3, 4).astype("f4")
     frame = pd.DataFrame(rows.astype("f8"), columns=list("abc"))
     np.save("rows.npy", rows)
@@ -218,7 +220,7 @@ def test_the_same_rows_in_any_format_give_the_same_bits(cli, monkeypatch):
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 def test_sparse_files(layout, cli, monkeypatch):
-    monkeypatch.setattr(parts, "_HELD_BYTES", 0)
+    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
     rows = scipy.sparse.random(9000, 50, 0.1, format=layout, random_state=0)
     scipy.sparse.save_npz("rows.npz", rows)
     cli("fit", "rows.npz", "-k", 4, "-o", "out.zarr")
@@ -274,7 +276,7 @@ def test_unequal_spreads_are_pointed_out(cli):
 def test_documents_are_scikit_learns_tf_idf(cli):
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    source = Path(__file__).parents[1] / "configs" / "documents.csv"
+    source = Path(__file__).parents[2] / "configs" / "documents.csv"
     said = cli(
         "fit", source, "-k", 3, "-o", "out.zarr", "--set", "input.text_column=text", "--set", "model.metric=cosine"
     )
@@ -339,7 +341,8 @@ def test_amounts_and_percentages_are_numbers(delimiter, number, cli):
 @pytest.mark.parametrize(("number", "odd"), [("${}", "€1"), ("{}%", "0.2"), ("{}", "1%")])
 @pytest.mark.parametrize("stretch", [100, 10**6])
 def test_mixed_units_are_refused(number, odd, stretch, cli, monkeypatch):
-    monkeypatch.setattr(delimited, "_STRETCH", stretch)
+    monkeypatch.setattr(lines, "_STRETCH_BYTES", stretch)
+    monkeypatch.setattr(lines, "_STRETCH_LINES", 1)
     content = spliced(f"Eve,{number.format(1)},{odd},{number.format(1)}", text(number=number.format))
     assert "'weight' of" in fit(cli, content, status=2).err
 

@@ -7,7 +7,7 @@ from reference import blobs, stored
 
 from kflock import KMeans
 from kflock.results import writing
-from kflock.sources import cubes
+from kflock.sources.arrays import cubes
 
 SHAPE = (2, 20, 30)
 SEA = np.broadcast_to(np.arange(30) < 10, SHAPE)

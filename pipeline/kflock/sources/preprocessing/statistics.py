@@ -9,7 +9,7 @@ import numpy as np
 from kflock.arrays import Floats, is_sparse
 from kflock.engine import Block, Pass, Steps
 from kflock.errors import InputError
-from kflock.sources.preparation import Preparation
+from kflock.sources.preprocessing.preparation import Preparation
 
 
 class Moments(NamedTuple):

@@ -1,5 +1,6 @@
 """.npz archives, unpacked a piece at a time: SciPy's sparse matrices and NumPy's arrays."""
 
+import math
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -41,6 +42,7 @@ def _csr_pieces(archive: zipfile.ZipFile, rows: int, width: int) -> Iterator[Mat
 
 
 def pieces_of(place: Place, wanted: tuple[str, ...] | None) -> Iterator[Matrix]:
+    """The rows of a sparse matrix, or of the only or `wanted` array."""
     with place.fs.open(place.path, "rb") as file:
         loaded = np.load(file)
         if {"format", "shape", "data"} <= set(loaded.files):
@@ -56,9 +58,11 @@ def pieces_of(place: Place, wanted: tuple[str, ...] | None) -> Iterator[Matrix]:
         if len(names) != 1 or names[0] not in loaded.files:
             raise InputError(f"{place} holds the arrays {', '.join(loaded.files)}. Name one as input.array.")
         member = _Member(loaded.zip, names[0])
-        if member.by_column or len(member.shape) != 2 or member.dtype.hasobject or not all(member.shape):
+        if member.by_column or len(member.shape) < 2 or member.dtype.hasobject or not all(member.shape):
             yield np.atleast_1d(loaded[names[0]])
             return
-        rows, width = member.shape
-        for start in range(0, rows, step := max(_PIECE_CELLS // width, 1)):
-            yield member.take(min(step, rows - start) * width).reshape(-1, width)
+        rows, *trailing = member.shape
+        width = math.prod(trailing)
+        step = max(_PIECE_CELLS // width, 1)
+        for start in range(0, rows, step):
+            yield member.take(min(step, rows - start) * width).reshape(-1, *trailing)

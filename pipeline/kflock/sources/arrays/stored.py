@@ -1,0 +1,149 @@
+"""The arrays of a Zarr store or a NetCDF file, as they are stored: nothing is masked or unpacked yet."""
+
+import base64
+import posixpath
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kflock.errors import InputError
+from kflock.sources.names import listing
+from kflock.storage import Place
+
+_DIMENSIONS = "_ARRAY_DIMENSIONS"  # where Zarr v2 has their names
+_INHERITED = ("crs", "transform", "coordinates")  # attributes of a group that hold for its arrays
+# What netCDF puts in cells that were never written. Bytes have no value to spare.
+_DEFAULT_FILLS = {
+    "i2": -32767,
+    "u2": 65535,
+    "i4": -2147483647,
+    "u4": 4294967295,
+    "i8": -9223372036854775806,
+    "u8": 18446744073709551614,
+    "f4": 9.969209968386869e36,
+    "f8": 9.969209968386869e36,
+}
+
+
+class StoredArray(NamedTuple):
+    """An array and what its store says of it."""
+
+    values: Any  # gives NumPy arrays when sliced
+    dims: tuple[str, ...]
+    attributes: dict[str, Any]
+    chunks: dict[str, int]  # as they are stored, by dimension
+    fill: Any = None  # a value that means missing, though no attribute says so
+    has_dims: bool = True  # whether the store names them
+
+    @staticmethod
+    def unnamed(values: Any) -> "StoredArray":
+        return StoredArray(values, tuple(f"dim_{axis}" for axis in range(len(values.shape))), {}, {}, has_dims=False)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dims, self.values.shape, strict=True))
+
+
+Arrays: TypeAlias = dict[str, StoredArray]  # by path in the store
+
+
+def _with_inherited(attributes: Any, group_attributes: Any) -> dict[str, Any]:
+    return {name: value for name, value in group_attributes.items() if name.lower() in _INHERITED} | dict(attributes)
+
+
+def from_zarr_array(array: Any, group_attributes: Any = None) -> StoredArray:
+    """Describes a Zarr array."""
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get(_DIMENSIONS)
+    dims = tuple(name or f"dim_{axis}" for axis, name in enumerate(names or [None] * array.ndim))
+    attributes = _with_inherited(array.attrs.asdict(), group_attributes or {})
+    attributes.pop(_DIMENSIONS, None)
+    if isinstance(attributes.get("_FillValue"), str):
+        with suppress(ValueError):  # xarray's spelling of a float
+            (attributes["_FillValue"],) = np.frombuffer(
+                base64.b64decode(attributes["_FillValue"], validate=True), "<f8"
+            )
+    # xarray and GDAL keep nodata as version 2's fill value. Elsewhere 0 and 1 are only what an array was made with.
+    fill = array.metadata.fill_value
+    means_missing = (array.metadata.zarr_format == 2 and bool(names)) or fill not in (0, 1)
+    if array.dtype.kind not in "iuf" or fill is None or np.isnan(fill) or not means_missing:
+        fill = None
+    return StoredArray(array, dims, attributes, dict(zip(dims, array.chunks, strict=True)), fill, bool(names))
+
+
+def _zarr_members(group: Any, prefix: str = "", nested: bool = True) -> Arrays:
+    import zarr
+
+    arrays = {}
+    for name, member in group.members():
+        if isinstance(member, zarr.Array):
+            arrays[prefix + name] = from_zarr_array(member, group.attrs)
+        elif nested:
+            arrays |= _zarr_members(member, f"{prefix}{name}/")
+    return arrays
+
+
+def open_zarr(place: Place, asked: tuple[str, ...] | None) -> tuple[Arrays, list[str]]:
+    """The arrays of a store, and which to read. One that is named by its own path keeps its coordinates."""
+    import zarr
+
+    node = zarr.open(place.zarr_store(read_only=True), mode="r")
+    if isinstance(node, zarr.Group):
+        arrays = _zarr_members(zarr.open_group(node.store, mode="r", use_consolidated=False))
+        top = {name: array for name, array in arrays.items() if "/" not in name}
+        is_a_dataset = any(array.has_dims for array in top.values())  # whose subgroups are overviews or the like
+        return arrays, choose_arrays(top if is_a_dataset and not asked else arrays, asked, place)
+    array = from_zarr_array(node)
+    if array.has_dims:
+        with suppress(FileNotFoundError, PermissionError, zarr.errors.BaseZarrError):  # it stands alone
+            group = zarr.open_group(place.parent.zarr_store(read_only=True), mode="r", use_consolidated=False)
+            return {place.name: array} | _zarr_members(group, nested=False), [place.name]
+    return {place.name: array}, [place.name]
+
+
+def open_netcdf(place: Place, asked: tuple[str, ...] | None) -> tuple[Arrays, list[str]]:
+    """The arrays of a NetCDF or HDF5 file, in all its groups, and which to read."""
+    import xarray as xr
+
+    raw: dict[str, Any] = dict.fromkeys(
+        ("decode_times", "decode_timedelta", "decode_coords", "mask_and_scale", "cache"), False
+    )
+    file = place.path if place.local else place.fs.open(place.path, "rb")
+    if place.fs.cat_file(place.path, start=0, end=3) == b"CDF":
+        groups = {"/": xr.open_dataset(file, engine="scipy", chunks=None, **raw)}
+    else:
+        try:
+            import h5netcdf  # noqa: F401
+        except ImportError:
+            raise InputError("NetCDF and HDF5 need an extra: pip install 'kflock[netcdf]'.") from None
+        groups = xr.open_groups(file, engine="h5netcdf", phony_dims="sort", chunks=None, **raw)
+    arrays = {}
+    for path, group in groups.items():
+        for name, variable in group.variables.items():
+            dims = tuple(map(str, variable.dims))
+            has_dims = not any(dim.startswith("phony_dim") for dim in dims)  # or else it is plain HDF5
+            fill = (
+                _DEFAULT_FILLS.get(variable.dtype.str[1:]) if has_dims and "_FillValue" not in variable.attrs else None
+            )
+            attributes = _with_inherited(variable.attrs, group.attrs)
+            chunks = variable.encoding.get("preferred_chunks", {})
+            arrays[posixpath.join(path, str(name))[1:]] = StoredArray(
+                variable, dims, attributes, chunks, fill, has_dims
+            )
+    return arrays, choose_arrays(arrays, asked, place)
+
+
+def choose_arrays(arrays: Arrays, asked: tuple[str, ...] | None, what: object) -> list[str]:
+    """The arrays that are asked for, or else the only one that holds data."""
+    coordinates = {name for array in arrays.values() for name in str(array.attributes.get("coordinates", "")).split()}
+
+    def holds_data(path: str, array: StoredArray) -> bool:
+        name = posixpath.basename(path)
+        is_coordinate = array.dims == (name,) or name in coordinates or name.endswith(("_bnds", "_bounds"))
+        return array.values.dtype.kind in "biuf" and bool(array.dims) and not is_coordinate
+
+    numeric = sorted(path for path, array in arrays.items() if holds_data(path, array))
+    chosen = [path.strip("/") for path in asked] if asked else numeric
+    if not set(chosen) <= set(numeric) or (len(chosen) != 1 and not asked):
+        raise InputError(f"{what} holds the numeric arrays [{listing(numeric)}]. Name one, or a list, as input.array.")
+    return chosen

@@ -1,0 +1,1 @@
+"""What is done to rows between reading and clustering: missing values, scaling and TF-IDF."""

@@ -1,0 +1,234 @@
+"""Delimited text. Arrow parses it; stretches that hold more than plain rows are tidied for it first."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from kflock.config import InputSettings
+from kflock.errors import InputError
+from kflock.sources import arrow
+from kflock.sources.files import DataFile
+from kflock.sources.formats import suffix_of
+from kflock.sources.names import folded, made_distinct
+from kflock.sources.reading import Dialect
+from kflock.sources.source import MOST_FEATURES, require_shape
+from kflock.sources.tables import delimiter, lines
+from kflock.sources.tables.header import Expected, find_top
+from kflock.sources.tables.lines import TextFile
+from kflock.sources.tables.part import AS_NUMBERS, Batch, CutInQuotesError, Part, Span, Usual
+from kflock.sources.tables.records import WHOLE_LINES, Record, Syntax, is_blank
+
+_USUAL_MISSING = ["", "NA", "N/A", "n/a", "NULL", "null", "None", "?", r"\N"]  # the others take the slower way, as text
+_LINES_OF_LATER_FILES = 30  # are enough where the first file has shown what to expect
+_SHOWN_TITLES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class DelimitedPart(Part):
+    """A file of delimited text."""
+
+    text: TextFile
+    syntax: Syntax
+    first_line: int  # of the rows, from 0
+    header_bytes: int  # at most, before that line
+    numbers_first: bool  # whether the first column holds numbers
+
+    def spans(self) -> list[Span]:
+        return [Span()] if self.dialect.multiline else self.text.spans(self.header_bytes)
+
+    def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
+        line = 0  # of the span
+        to_skip = 0 if span.start else self.first_line
+        unfinished = ""
+        for stretch in self.text.stretches(span, head):
+            if to_skip:
+                *skipped, stretch = stretch.split(b"\n", to_skip)
+                to_skip -= len(skipped)
+                line += len(skipped)
+            if not stretch:
+                continue
+            batch = None if unfinished else self._parse_plain(stretch, wanted)
+            if batch:
+                line += batch.rows
+            else:
+                text = unfinished + self.text.decode(stretch)
+                batch, unfinished = self._parse_untidy(text, wanted, span, line, is_last=False)
+                line += text.count("\n") - unfinished.count("\n")
+            yield batch
+        if unfinished and span.stop not in (None, self.file.size):
+            raise CutInQuotesError
+        if unfinished:
+            yield self._parse_untidy(unfinished, wanted, span, line, is_last=True)[0]
+
+    def _parse(self, stretch: bytes, wanted: Mapping[str, str]) -> Batch:
+        """Has Arrow parse standard CSV. If some number is not plainly written, all columns come as text."""
+        types = {name: pa.float64() if kind == AS_NUMBERS else pa.string() for name, kind in wanted.items()}
+        try:
+            return self._read_csv(stretch, types)
+        except pa.ArrowInvalid as error:
+            if "conversion error to double" not in str(error):
+                raise
+        return self._read_csv(stretch, dict.fromkeys(types, pa.string()))
+
+    def _read_csv(self, stretch: bytes, types: dict[str, Any]) -> Batch:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(stretch),
+            pyarrow.csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(stretch) + 1),
+            pyarrow.csv.ParseOptions(delimiter=self.syntax.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=_USUAL_MISSING,
+                decimal_point=self.dialect.decimal or ".",
+            ),
+        )
+        return Batch(len(table), dict(zip(types, map(arrow.plain, table.columns), strict=True)))
+
+    def _parse_plain(self, stretch: bytes, wanted: Mapping[str, str]) -> Batch | None:
+        """Parses a stretch in which each line is one row. Returns None for any other."""
+        has_quotes = b'"' in stretch
+        if self.syntax.padded or (has_quotes and self.syntax.delimiter == WHOLE_LINES):
+            return None
+        if b"#" in stretch and re.search(rb'^[ "]*#', stretch, re.MULTILINE):
+            return None
+        if has_quotes:
+            last_line = stretch[stretch.rfind(b"\n", 0, -1) + 1 :]
+            if not self.syntax.closes_its_quotes(self.text.decode(last_line).rstrip("\n")):
+                return None
+        try:
+            batch = self._parse(stretch, wanted)
+        except pa.ArrowInvalid:
+            return None
+        line_count = np.count_nonzero(np.frombuffer(stretch, np.uint8) == ord("\n"))
+        return batch if batch.rows == line_count and not _may_have_blank_rows(batch) else None
+
+    def _parse_untidy(
+        self, text: str, wanted: Mapping[str, str], span: Span, line: int, is_last: bool
+    ) -> tuple[Batch, str]:
+        """Parses any stretch, and returns its end if that is an unfinished record. It starts at `line` of the span."""
+        records, unfinished, broken = self.syntax.records(text, is_last)
+        rows = []
+        comments = []
+        for record in records:
+            if self._is_plain(record.text):
+                rows.append(record.text)
+                continue
+            row = self.syntax.split(record.text)
+            if self.syntax.is_comment(row, self.numbers_first):
+                comments.append(record.text)
+            elif not is_blank(row):
+                rows.append(self._fitted_to_width(row, record, span, line))
+        if broken or len(unfinished) > lines.LONGEST_LINE:
+            number = self.text.lines_before(span) + line + text.count("\n") - unfinished.count("\n") + 1
+            raise InputError(
+                f"Line {number} of {self.file} opens a quote that is never closed where its cell ends. Mend that line."
+            )
+        if not rows:
+            return Batch(0, {name: arrow.from_texts([]) for name in wanted}, tuple(comments)), unfinished
+        batch = self._parse("\n".join([*rows, ""]).encode(), wanted)
+        return batch._replace(comments=tuple(comments)), unfinished
+
+    def _is_plain(self, record: str) -> bool:
+        starts_with_a_value = record[:1].isalnum() or record.startswith("-")
+        return (
+            starts_with_a_value
+            and not self.syntax.padded
+            and '"' not in record
+            and record.count(self.syntax.delimiter) == self.syntax.width - 1
+        )
+
+    def _fitted_to_width(self, row: list[str], record: Record, span: Span, line: int) -> str:
+        """A row as standard CSV. Delimiters at its end, and doubled tabs, may have given it too many cells."""
+        width = self.syntax.width
+        if len(row) == width:
+            return self.syntax.join(row) if self.syntax.padded else record.text
+        if len(row) > width and is_blank(row[width:]):
+            return self.syntax.join(row[:width])
+        if self.syntax.delimiter == "\t" and len(filled := list(filter(None, row))) == width:
+            return self.syntax.join(filled)
+        raise InputError(
+            f"Line {self.text.lines_before(span) + line + record.line + 1} of {self.file} has {len(row)} fields "
+            f"where the others have {width}: {record.text[:80]!r}. Mend that line, or set input.delimiter."
+        )
+
+
+def _may_have_blank_rows(batch: Batch) -> bool:
+    """Whether some row has nothing in any column that was read."""
+    blank = np.ones(batch.rows, bool)
+    for column in sorted(batch.columns.values(), key=lambda column: arrow.is_text(column.type)):  # numbers are quicker
+        if arrow.is_text(column.type):
+            blank &= arrow.to_numpy(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+        else:
+            blank &= arrow.to_numpy(column.is_null())
+        if not blank.any():
+            return False
+    return True
+
+
+def open_delimited(file: DataFile, settings: InputSettings, usual: Usual) -> Part:
+    """Opens a file of delimited text."""
+    text = lines.open_text(file, settings.encoding, usual.dialect.encoding)
+    part = lay_out(text, settings, usual, is_csv=suffix_of(file.place.name) == ".csv")
+    if settings.encoding or lines.is_unicode(text.encoding):
+        return part
+    note = f"Read {file.place.name} as {text.encoding}. If names look wrong, set input.encoding."
+    return replace(part, notes=(*part.notes, note))
+
+
+def lay_out(text: TextFile, settings: InputSettings, usual: Usual, is_csv: bool) -> DelimitedPart:
+    """Finds the delimiter, titles and header of a text."""
+    file = text.file
+    start = text.head()
+    require_shape((1, max(map(start.partition("\n")[0].count, ",;\t")) + 1), file, 2 * MOST_FEATURES)
+    named = (settings.text_column, settings.id_column, settings.weight_column)
+    expected = Expected(
+        settings.header, {folded(name) for name in named if isinstance(name, str)}, usual.header, usual.has_no_header
+    )
+    head = _split(start, settings, usual, expected, is_csv)
+    if not head.lines:
+        raise InputError(f"The input {file} is empty, or its first line opens a quote that is never closed.")
+    require_shape((1, head.width), file)
+    head = head._replace(syntax=replace(head.syntax, width=head.width))
+    top = find_top(head, expected, bool(settings.delimiter), file)
+
+    given = top.names or [""] * head.width
+    titles = [line for line in top.titles if not line.has_hash]
+    notes = [
+        f"Skipped line {line.number + 1} of {file.place.name}, a title or a second header line: "
+        f"{', '.join(filter(None, line.cells))[:80]!r}."
+        for line in titles[:_SHOWN_TITLES]
+    ]
+    if others := len(top.titles) - len(notes):
+        notes.append(f"Skipped {others:,} lines of comments or titles above the rows of {file.place.name}.")
+    return DelimitedPart(
+        file=file,
+        names=made_distinct([name or f"x{position}" for position, name in enumerate(given)]),
+        named=top.names is not None,
+        index=frozenset([0] if top.names and not top.names[0] else []),
+        dialect=Dialect(text.encoding, head.syntax.delimiter, multiline=head.multiline),
+        notes=tuple(notes),
+        text=text,
+        syntax=head.syntax,
+        first_line=top.first_line,
+        header_bytes=4 * sum(len(line) + 1 for line in start.split("\n")[: top.first_line]),
+        numbers_first=0 in top.numeric,
+    )
+
+
+def _split(start: str, settings: InputSettings, usual: Usual, expected: Expected, is_csv: bool) -> delimiter.Head:
+    """Splits a file's first lines at the delimiter that is given, or usual, or else detected."""
+    if settings.delimiter:
+        return delimiter.split_head(start, settings.delimiter, is_csv)
+    if usual.dialect.delimiter:
+        head = delimiter.split_head(start, usual.dialect.delimiter, is_csv, _LINES_OF_LATER_FILES)
+        has_usual_header = usual.header is None or any(line.cells == list(usual.header) for line in head.lines)
+        if head.lines and has_usual_header and 1 < head.width == usual.width:
+            return head
+    known = expected.asked | set(map(folded, usual.header or ()))
+    return delimiter.detect(start, is_csv, settings.text_column is not None, known, usual.dialect.delimiter)

@@ -1,0 +1,317 @@
+"""Which of a file's first lines are titles, which is the header, and where the rows begin.
+
+Where the lines allow two readings, it asks.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kflock.errors import InputError
+from kflock.sources.names import folded
+from kflock.sources.tables import cells
+from kflock.sources.tables.delimiter import Head, Line
+from kflock.sources.tables.records import SPACES
+
+# What people write above a column of row names, or of documents.
+_CORNER_NAME = re.compile(r"|(.*[\W_])?(id|name)|index|country|region|sample|gene|label|key|item|date", re.IGNORECASE)
+_DOCUMENTS_NAME = re.compile(
+    r"(.*[_ ])?(text|document|doc|content|body|message|review|comment|title|sentence|description|abstract|tweet)s?",
+    re.IGNORECASE,
+)
+_MOST_WORDS_IN_NAME = 4
+_LONGEST_NAME = 40
+_YEARS = (1800, 2200)
+_FEWEST_ROWS = 4  # below a line, to tell whether it is unlike them
+
+
+class Expected(NamedTuple):
+    """What is known of a file's header beforehand."""
+
+    header: bool | None  # as the settings have it
+    asked: set[str]  # folded names that the settings give
+    usual: Sequence[str] | None  # the header of the input's first file, or of the fitted input
+    usually_none: bool = False  # whether that file had no header
+
+
+class Top(NamedTuple):
+    """What lies above a file's rows."""
+
+    names: list[str] | None
+    first_line: int  # of the rows, from 0
+    titles: list[Line]
+    numeric: list[int]  # the columns that hold numbers or vectors
+
+
+class _Body:
+    """The lines that are surely rows, and which of their columns hold numbers."""
+
+    def __init__(self, head: Head) -> None:
+        self.width = head.width
+        full = [line.cells for line in head.later_lines if len(line.cells) == self.width]
+        self.rows = full[1:] if len(full) > 1 and full[0] is head.lines[0].cells else full
+        self.columns = list(zip(*self.rows, strict=True))
+        self.numeric = [position for position, column in enumerate(self.columns) if _is_numeric(column)]
+
+    def words_in(self, line: Line) -> list[int]:
+        """The numeric columns in which a line has a word. Percentiles are named 25%, 50% and so on."""
+        return [
+            position
+            for position in self.numeric
+            if position < len(line.cells)
+            and (
+                cells.is_word(line.cells[position])
+                or ("%" in line.cells[position] and "%" not in "".join(self.columns[position]))
+            )
+        ]
+
+    def numbers_in(self, line: Line) -> list[int]:
+        words = set(self.words_in(line))
+        filled = (position for position in self.numeric if position < len(line.cells) and position not in words)
+        return [position for position in filled if not cells.is_missing(line.cells[position])]
+
+    def is_like_a_row(self, line: Line) -> bool:
+        return len(line.cells) == self.width and 2 * len(self.numbers_in(line)) > len(self.numeric)
+
+    def is_like_a_header(self, line: Line) -> bool:
+        words = len(self.words_in(line))
+        return len(line.cells) == self.width and words > 0 and words >= len(self.numbers_in(line))
+
+
+def _is_numeric(column: Sequence[str]) -> bool:
+    filled = [cell for cell in column if not cells.is_missing(cell)]
+    return 2 * sum(map(cells.is_word, filled[-20:])) < len(filled[-20:])
+
+
+def _filled(line: Line) -> int:
+    return sum(map(bool, line.cells))
+
+
+def _value(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _has_corner(line: Line, body: _Body) -> bool:
+    """Whether a line's first cell names a column of row names, rather than being one of them."""
+    first = line.cells[0]
+    column = body.columns[0]
+    if 0 in body.numeric:  # an index
+        is_index = all(map(str.isdigit, column)) and len(set(column)) == len(column)
+        return cells.is_word(first) or (not first and is_index)
+    return bool(_CORNER_NAME.fullmatch(first)) and first not in column
+
+
+def _numbers_are_names(line: Line, body: _Body) -> bool | None:
+    """Whether numbers such as years or 0, 1, 2 name the columns. None if there is no telling."""
+    positions = body.numbers_in(line)
+    names = np.array([_value(line.cells[position]) for position in positions])
+    if not positions or len(set(names.tolist())) < len(names) or np.isnan(names).any():
+        return False
+    below = np.array([[_value(row[position]) for position in positions] for row in body.rows if row is not line.cells])
+    below = below.reshape(-1, len(names))
+    steps = np.diff(names)
+    are_whole = all(line.cells[position].isdigit() for position in positions)
+    are_ordered = bool((steps > 0).all() or (steps < 0).all())
+    if _has_corner(line, body) and (are_whole or (are_ordered and len(names) > 2 and np.ptp(steps) < 1e-9)):
+        return True
+    if len(names) < 2 or len(below) < _FEWEST_ROWS:
+        return False
+
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    are_outside = bool(((names < low) | (names > high)).any())
+    are_far = bool(((names < 2 * low - high) | (names > 2 * high - low)).all())
+    are_unlike = are_far or (are_whole and float(np.mean(below != np.round(below))) > 0.8)
+    rows_are_ordered = (np.sign(np.diff(below)) == np.sign(steps)).all(1).mean() > 0.5
+    if not are_ordered or (rows_are_ordered and not (are_whole and are_unlike)):
+        return None if are_whole and are_far and len(names) > 2 else False
+
+    count_up = are_whole and names[0] <= 1 and bool((steps == 1).all())
+    from_zero = count_up and names[0] == 0
+    are_years = are_whole and _YEARS[0] <= names.min() and names.max() <= _YEARS[1]
+    if (from_zero and (are_unlike or len(names) > 3)) or (count_up and are_unlike and len(names) > 2):
+        return True
+    if are_years and are_far:
+        return True
+    are_even = len(names) > 2 and np.ptp(steps) < 1e-9
+    if are_unlike and (are_even or len(names) > 4):  # wavelengths, say
+        return None
+    if (count_up and len(names) > 2) or ((from_zero or are_years) and are_outside):
+        return None
+    return False
+
+
+def _texts_are_names(line: Line, body: _Body, head: Head) -> bool | None:
+    """The same for a table with no numbers, such as one of documents."""
+    if any(len(cell) > _LONGEST_NAME or len(cell.split()) > _MOST_WORDS_IN_NAME for cell in line.cells):
+        return False
+    if any(_DOCUMENTS_NAME.fullmatch(cell) and len(cell.split()) < 3 for cell in line.cells):
+        return True
+    others = [row for row in body.rows if row is not line.cells]
+    if any(cell and cell == row[position] for row in others for position, cell in enumerate(line.cells)):
+        return False
+    lengths = [len("".join(row)) for row in others]
+    is_much_shorter = not lengths or 3 * len("".join(line.cells)) <= np.median(lengths)
+    if head.syntax.is_csv and (is_much_shorter or all(len(cell.split()) <= 1 for cell in line.cells)):
+        return True
+    if body.width > 1 and all(len(cell.split()) <= 1 for cell in line.cells):
+        return True
+    return None if is_much_shorter or head.syntax.is_csv else False
+
+
+def _has_known_names(line: Line, body: _Body, expected: Expected) -> bool:
+    if len(line.cells) != body.width:
+        return False
+    names = [folded(cell) for cell in line.cells]
+    usual = [folded(name) for name in expected.usual or ()]
+    if names == usual or (not body.numeric and expected.asked & set(names)):
+        return True
+    shared = {name for name in set(names) & set(usual) if cells.is_word(name)}
+    return 2 * len(shared) > len(names)
+
+
+def _is_title(line: Line, body: _Body, head: Head) -> bool:
+    """Whether a line above the rows of a file that has no header is no row itself."""
+    row = line.cells
+    if head.syntax.is_comment(row, 0 in body.numeric):
+        return True
+    if len(row) == body.width:
+        return 0 in body.numeric and _filled(line) == 1 < body.width and cells.is_word(row[0])
+    numbers = sum(map(cells.is_number, row))
+    is_far_shorter = body.width > 2 * len(row) and any(map(cells.is_word, row))
+    return 2 * numbers <= len(row) or is_far_shorter or _is_line_of_sizes(line, body, head)
+
+
+def _is_line_of_sizes(line: Line, body: _Body, head: Head) -> bool:
+    """Whether a line gives the number of rows and their length, as files of word vectors start."""
+    if head.syntax.delimiter not in (SPACES, "\t") or len(line.cells) != 2 or not all(map(str.isdecimal, line.cells)):
+        return False
+    rows, length = map(int, line.cells)
+    return rows >= len(body.rows) and length in (body.width, body.width - 1)
+
+
+def _as_header(line: Line, body: _Body) -> list[str] | None:
+    """The names in a line that is marked as a comment, or that lacks or adds one cell at an end."""
+    row = line.cells
+    if line.has_hash:
+        row = row[1:] if row[0] == "#" and len(row) > body.width else [row[0].lstrip("# "), *row[1:]]
+        return row if len(row) == body.width > 1 and all(map(cells.is_word, row)) else None
+    if len(row) > body.width and not any(row[body.width :]):
+        return row[: body.width] if _filled(line) > 1 else None
+    if len(row) == body.width - 1 and all(map(cells.is_word, row)):
+        if not any(body.columns[-1]):
+            return [*row, ""]
+        first = body.columns[0]
+        are_row_names = len(set(first)) == len(first) and (0 not in body.numeric or all(map(str.isdigit, first)))
+        if are_row_names and len(row) > 1:  # R gives them no name
+            return ["", *row]
+    return None
+
+
+def _shown(line: Line, what: object) -> str:
+    return f"Line {line.number + 1} of {what} ({', '.join(line.cells[:8])[:120]})"
+
+
+def _find_header(head: Head, body: _Body, expected: Expected, what: object) -> Line | None:
+    """The line, as wide as the rows, that names the columns."""
+    lines = [line for line in head.lines if not head.syntax.is_comment(line.cells, 0 in body.numeric)]
+    lines += [line for line in head.lines[:1] if not lines]
+    above = list(itertools.takewhile(lambda line: not body.is_like_a_row(line), lines))
+    first_row = lines[len(above)] if len(above) < len(lines) else None
+    for line in lines[: len(above) + 1]:
+        if _has_known_names(line, body, expected):
+            return line
+
+    if not body.numeric:
+        candidate = next((line for line in lines if len(line.cells) == body.width <= 2 * _filled(line) - 1), None)
+        candidate = candidate or next((line for line in lines if len(line.cells) == body.width), None)
+        verdict = candidate and _texts_are_names(candidate, body, head)
+    else:
+        worded = [line for line in above if body.is_like_a_header(line)]
+        if head.syntax.delimiter == SPACES:  # a title may have as many words as there are columns
+            worded.reverse()
+        best = max(worded, key=_filled, default=None)
+        if best and 2 * _filled(best) > body.width:
+            return best
+        candidate = first_row
+        verdict = first_row and _numbers_are_names(first_row, body)
+        if best and not verdict and _filled(best) > 1:
+            return best
+        if first_row and verdict is False and body.words_in(first_row):
+            verdict = None
+    if candidate is None:
+        return None
+    if expected.header:
+        return candidate
+    if expected.usually_none and not (verdict and body.numeric):
+        return None
+    if verdict is None and not (expected.usual and body.numeric and all(map(cells.is_word, expected.usual))):
+        raise InputError(f"{_shown(candidate, what)} may be a header or a row. Set input.header to true or false.")
+    return candidate if verdict else None
+
+
+def _refuse_second_header(head: Head, body: _Body, header: Line, what: object) -> None:
+    """Refuses a line of units or of more names, just below the header or just above it."""
+    if not body.numeric:
+        return
+    for line in head.lines:
+        if len(line.cells) != body.width or head.syntax.is_comment(line.cells, 0 in body.numeric):
+            continue
+        words = body.words_in(line)
+        if line.number == header.number + 1:
+            has_only_dashes = all(cell in ("", "-") for cell in line.cells)
+            is_second = has_only_dashes or (bool(words) and len(words) > len(body.numbers_in(line)))
+        elif line.number == header.number - 1:
+            is_second = len(words) == len(body.numeric) > 1 and head.syntax.delimiter != SPACES
+        else:
+            continue
+        if is_second:
+            raise InputError(
+                f"{_shown(line, what)} is a second header line or a line of units. "
+                "Keep one line of names above the rows, and remove the other."
+            )
+
+
+def _refuse_misfit(line: Line, body: _Body, head: Head, what: object) -> None:
+    """Refuses a line just above headerless rows that looks like names, but not as many as there are columns."""
+    delimiter = head.syntax.delimiter
+    if delimiter == "," and (len(line.cells), body.width) == (1, 2) and all(map(str.isdigit, body.columns[1])):
+        raise InputError(f"{what} may be two columns, or one with decimal commas. Set input.delimiter to ',' or ';'.")
+    are_names = all(len(cell.split()) < 3 for cell in line.cells)
+    is_misfit = abs(len(line.cells) - body.width) == 1 or are_names
+    if delimiter != SPACES and not line.has_hash and 1 < len(line.cells) != body.width and is_misfit:
+        raise InputError(
+            f"{_shown(line, what)} has {len(line.cells)} fields where the others have {body.width}. "
+            "Mend that line, quote the cells that hold the delimiter or, if the line is a title, remove it."
+        )
+
+
+def find_top(head: Head, expected: Expected, delimiter_is_given: bool, what: object) -> Top:
+    """Finds the titles, the header and the first row."""
+    body = _Body(head)
+    header = None if expected.header is False else _find_header(head, body, expected, what)
+    if header:
+        _refuse_second_header(head, body, header, what)
+        titles = [line for line in head.lines if line.number < header.number]
+        names = [header.cells[0].removeprefix("# "), *header.cells[1:]]
+        below = [line.number for line in head.lines if line.number > header.number]
+        return Top(
+            names, below[0] if below else header.number + 1 + "".join(header.cells).count("\n"), titles, body.numeric
+        )
+
+    titles = list(itertools.takewhile(lambda line: _is_title(line, body, head), head.lines))
+    if len(titles) == len(head.lines):
+        raise InputError(f"The input {what} is empty: it has no rows of data.")
+    first_row = head.lines[len(titles)]
+    if titles and expected.header is not False:
+        if names_above := _as_header(titles[-1], body):
+            return Top(names_above, first_row.number, titles[:-1], body.numeric)
+        is_one_cell = len(titles[-1].cells) == 1
+        if not _is_line_of_sizes(titles[-1], body, head) and not (delimiter_is_given and is_one_cell):
+            _refuse_misfit(titles[-1], body, head, what)
+    return Top(None, first_row.number, titles, body.numeric)

@@ -1,0 +1,172 @@
+"""Loads a table: decides its reading, parses every piece by it on threads, and joins the results into rows."""
+
+import functools
+import threading
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kflock.engine import Input
+from kflock.errors import InputError
+from kflock.sources import formats
+from kflock.sources.files import Files
+from kflock.sources.names import listing
+from kflock.sources.parts import Parts, SparseParts
+from kflock.sources.reading import Reading
+from kflock.sources.source import ARRAY_SETTINGS, Request, Source
+from kflock.sources.tables import checks
+from kflock.sources.tables.checks import PlacedBatch
+from kflock.sources.tables.decimals import with_decimal_marks
+from kflock.sources.tables.parsing import ParsedBatch, parse_piece
+from kflock.sources.tables.part import CutInQuotesError
+from kflock.sources.tables.roles import assign_roles
+from kflock.sources.tables.samples import sample_columns
+from kflock.sources.tables.table import Piece, Table, open_table
+from kflock.sources.threads import map_ahead
+
+_UNUSED_SETTINGS = {
+    formats.TEXT: ("sheet",),
+    formats.WORKBOOK: ("encoding", "delimiter"),
+    formats.JSON_LINES: ("delimiter", "header", "sheet"),
+    formats.PARQUET: ("encoding", "delimiter", "decimal", "header", "sheet"),
+}
+_SHOWN_NOTES = 6  # of those that the files have, which may be thousands
+
+
+def read_table(files: Files, request: Request) -> Source:
+    """Reads a table of any format."""
+    request.refuse_settings(ARRAY_SETTINGS + _UNUSED_SETTINGS[files.format], files.format)
+    if request.settings.text_column is not None:
+        request.refuse_settings(("columns",), "documents")
+    table = open_table(files, request)
+    try:
+        table, reading, batches = _decide_and_parse(table, request)
+    except CutInQuotesError:
+        table, reading, batches = _decide_and_parse(table.with_multiline_cells(), request)
+    pa.default_memory_pool().release_unused()
+
+    notes = _notes(table, batches)
+    batches = [batch for batch in batches if batch.parsed.rows]
+    if not batches:
+        raise InputError(f"The input {table} is empty: it has no rows.")
+    if not reading.features and not reading.text_column:
+        raise _no_features(table, reading)
+    is_detected = request.settings.id_column is None and reading.id_column != request.earlier.id_column
+    if reading.id_column and is_detected and checks.ids_repeat(batches):
+        reading = replace(
+            reading, id_column=None, left_out=reading.left_out | {reading.id_column: "an id that repeats"}
+        )
+    read = _documents if reading.text_column else _numbers
+    source = read(table, reading, batches, request)
+    return replace(source, ids=_ids(batches) if reading.id_column else None, notes=notes)
+
+
+def _decide_and_parse(table: Table, request: Request) -> tuple[Table, Reading, list[PlacedBatch]]:
+    """Decides by the first rows. If a column that is empty there has values further on, it decides again with those."""
+    table_read, reading = decide(table, request, later={})
+    batches = _parse(table_read, reading, request)
+    later: dict[str, Any] = {}
+    for batch in batches:
+        later = batch.parsed.filled | later
+    if later:
+        batches.clear()
+        table_read, reading = decide(table, request, later)
+        batches = _parse(table_read, reading, request)
+    return table_read, reading, batches
+
+
+def decide(table: Table, request: Request, later: dict[str, Any]) -> tuple[Table, Reading]:
+    """Decides the reading of a table, and gives its files their decimal mark."""
+    reading = assign_roles(table, sample_columns(table, request.missing_values, later), request)
+    needed = [*(reading.features or ()), *filter(None, (reading.weight_column, reading.text_column))]
+    table.require_everywhere(needed)
+    numeric = [name for name in needed if name not in reading.vectors and name != reading.text_column]
+    table = with_decimal_marks(table, numeric, request)
+    multiline = any(part.dialect.multiline for part in table.parts)
+    return table, replace(reading, dialect=replace(table.parts[0].dialect, multiline=multiline))
+
+
+def _parse(table: Table, reading: Reading, request: Request) -> list[PlacedBatch]:
+    """Parses every piece. Raises the first error in the order of the rows."""
+    stopped = threading.Event()  # so that a failure, or Ctrl-C, does not wait for the end of a long piece
+
+    def parse(piece: Piece) -> list[ParsedBatch]:
+        batches = []
+        for batch in parse_piece(piece, reading, request.spool):
+            batches.append(batch)
+            if batch.error or stopped.is_set():
+                break
+        return batches
+
+    pieces = table.pieces()
+    results = map_ahead(parse, pieces, table.threads, on_end=stopped.set)
+    placed = []
+    start = 0
+    for piece, batches in zip(pieces, results, strict=True):
+        if not piece.span.start:
+            start = 0
+        for parsed in batches:
+            placed.append(PlacedBatch(parsed, piece.part.file, start))
+            if parsed.error:
+                results.close()
+                raise checks.bad_cells(placed[-1], may_exclude=not request.fitted)
+            start += parsed.rows
+    return placed
+
+
+def _no_features(table: Table, reading: Reading) -> InputError:
+    reasons = listing([f"{name} ({reason})" for name, reason in reading.left_out.items()])
+    return InputError(
+        f"{table} has no numeric column to cluster: it has {reasons}. "
+        "Set input.columns or input.delimiter or, for documents, input.text_column."
+    )
+
+
+def _notes(table: Table, batches: list[PlacedBatch]) -> list[str]:
+    """Names the lines that were skipped."""
+    notes = [note for part in table.parts for note in part.notes]
+    if len(notes) > _SHOWN_NOTES:
+        notes[_SHOWN_NOTES:] = [f"There are {len(notes) - _SHOWN_NOTES:,} more such notes on other files."]
+    if commented := [batch for batch in batches if batch.parsed.comments]:
+        count = sum(len(batch.parsed.comments) for batch in commented)
+        first = f"{commented[0].parsed.comments[0][:80]!r} in {commented[0].file.place.name}"
+        notes.append(f"Skipped {count:,} lines that start with # as comments. The first is {first}.")
+    return notes
+
+
+def _weights(batches: list[PlacedBatch], reading: Reading) -> Parts | None:
+    return Parts([batch.parsed.weights for batch in batches], (), np.float64) if reading.weight_column else None
+
+
+def _ids(batches: list[PlacedBatch]) -> Parts:
+    """Integers if every file has them, and else text."""
+    parts = [batch.parsed.ids for batch in batches]
+    types = [batch.parsed.id_type for batch in batches]
+    if all(each is not None for each in types) and (common := np.result_type(*set(types))).kind in "iu":
+        return Parts(parts, (), common, functools.partial(np.asarray, dtype=common))
+    return Parts(parts, (), object, checks.ids_as_text, pa.concat_arrays)
+
+
+def _numbers(table: Table, reading: Reading, batches: list[PlacedBatch], request: Request) -> Source:
+    names = reading.feature_names() or []
+    checks.refuse_totals(batches)
+    if request.settings.missing == "error":
+        checks.refuse_holes(batches, names, table)
+    reading = replace(reading, units=checks.find_units(batches, reading, request.earlier, table))
+    parts = [batch.parsed.values for batch in batches]
+    dtype = np.result_type(*{batch.parsed.dtype for batch in batches})
+    if reading.sparse:
+        values: Parts = SparseParts(parts, len(names), dtype, sum(batch.parsed.stored_cells for batch in batches))
+    else:
+        values = Parts(parts, (len(names),), dtype)
+    return Source(Input(values, _weights(batches, reading), names), reading)
+
+
+def _documents(table: Table, reading: Reading, batches: list[PlacedBatch], request: Request) -> Source:
+    from kflock.sources.preprocessing.tf_idf import tf_idf
+
+    counts = [each for batch in batches for each in batch.parsed.values]
+    values, terms, idf = tf_idf(counts, request.fitted, request.spool, table.threads)
+    return Source(Input(values, _weights(batches, reading), terms), reading, idf=idf)

@@ -1,0 +1,138 @@
+"""Cuts delimited text into records, and decides which quotes are quotes.
+
+A record is a line or, where a quoted cell holds line breaks, several.
+"""
+
+import csv
+import functools
+import io
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kflock.sources.tables import cells
+
+SPACES = " "  # any run of spaces and tabs
+WHOLE_LINES = "\x1f"  # a delimiter that no text holds, so that each line is one cell
+_CSV_DELIMITERS = ",;"
+_NUMBERS_IN_A_ROW = 3  # a line of prose may have as many commas as a row, but hardly so many numbers between them
+_SPACED_CELL = re.compile(r'"(?:[^"]|"")*"(?![^ ])|[^ ]+')
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # its default is less than a long document
+
+
+class Record(NamedTuple):
+    line: int  # its first, from 0
+    text: str  # as standard CSV with the file's delimiter
+
+
+class Records(NamedTuple):
+    """Some text, cut up."""
+
+    records: list[Record]
+    rest: str = ""  # from a line on whose quote is still open
+    broken: bool = False  # whether no further text could close it
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """How one file separates and quotes its cells."""
+
+    delimiter: str
+    width: int
+    is_csv: bool  # by its name. In other files a quote may be a letter like any other
+    padded: bool = False  # a space follows each delimiter
+
+    def split(self, record: str) -> list[str]:
+        if '"' in record or self.padded:
+            return next(csv.reader([record], delimiter=self.delimiter, skipinitialspace=self.padded), [""])
+        return record.split(self.delimiter)
+
+    def join(self, row: list[str]) -> str:
+        record = io.StringIO()
+        csv.writer(record, delimiter=self.delimiter, lineterminator="\n").writerow(row)
+        return record.getvalue()[:-1]
+
+    @functools.cached_property
+    def _patterns(self) -> dict[str, re.Pattern[str]]:
+        delimiter = re.escape(self.delimiter)
+        opening = ' *+"' if self.padded else '"'
+        bare = rf"(?!{opening})[^{delimiter}\n]*+"
+        on_one_line = rf'{opening}(?:[^"\n]++|"")*+"[^{delimiter}\n]*+'
+        unclosed = rf'{opening}(?:[^"]++|"")*+'
+        cell = rf'(?:{bare}|{on_one_line}|{unclosed}")'
+        return {
+            "line": re.compile(rf"(?:{bare}|{on_one_line})(?:{delimiter}(?:{bare}|{on_one_line}))*+"),
+            "record": re.compile(rf"{cell}(?:{delimiter}{cell})*+(?=\n)"),
+            "unfinished": re.compile(rf"(?:{cell}{delimiter})*+{unclosed}\Z"),
+        }
+
+    def closes_its_quotes(self, line: str) -> bool:
+        return '"' not in line or bool(self._patterns["line"].fullmatch(line))
+
+    def _is_row(self, line: str) -> bool:
+        """Whether a line is a whole row by itself, if its quotes are taken as letters."""
+        row = line.split(self.delimiter)
+        if len(row) != self.width or self.delimiter == WHOLE_LINES:
+            return False
+        if self.delimiter not in _CSV_DELIMITERS:
+            return True
+        return sum(cells.is_number(cell.strip()) for cell in row) >= _NUMBERS_IN_A_ROW
+
+    def _single_spaced(self, line: str) -> str:
+        line = line.replace("\t", " ")
+        if '"' not in line:
+            return " ".join(filter(None, line.split(" ")))
+        row = _SPACED_CELL.findall(line)
+        return self.join(
+            [cell[1:-1].replace('""', '"') if cell[0] == cell[-1] == '"' and len(cell) > 2 else cell for cell in row]
+        )
+
+    def records(self, text: str, is_last: bool) -> Records:
+        """Cuts whole lines of text into records. `is_last` says that the file ends with them."""
+        lines = text.split("\n")[:-1]
+        if self.delimiter == SPACES:
+            return Records([Record(number, self._single_spaced(line)) for number, line in enumerate(lines)])
+        if self.delimiter == WHOLE_LINES and not self.is_csv:
+            return Records(
+                [Record(number, self.join([line]) if '"' in line else line) for number, line in enumerate(lines)]
+            )
+
+        records: list[Record] = []
+        number = 0
+        position = 0
+        while number < len(lines):
+            line = record = lines[number]
+            if not self.closes_its_quotes(line):
+                following = next((lines[at] for at in range(number + 1, len(lines)) if lines[at].strip()), "")
+                swallows_a_row = self._is_row(line) and self._is_row(following)
+                if not swallows_a_row and (spanning := self._patterns["record"].match(text, position)):
+                    line = record = spanning[0]
+                elif not swallows_a_row and not is_last and self._patterns["unfinished"].match(text, position):
+                    return Records(records, text[position:])
+                elif self.is_csv or line.count(self.delimiter) != self.width - 1:
+                    return Records(records, text[position:], broken=True)
+                else:
+                    record = self.join(line.split(self.delimiter))
+            records.append(Record(number, record))
+            number += line.count("\n") + 1
+            position += len(line) + 1
+        return Records(records)
+
+    def is_comment(self, row: list[str], numbers_first: bool) -> bool:
+        """Whether a row that may start with # is a comment, rather than a hashtag, an order number or #DIV/0!."""
+        first = row[0].strip()
+        if not first.startswith("#") or _SPREADSHEET_ERROR.fullmatch(first) or (self.width == 1 and not numbers_first):
+            return False
+        if numbers_first:
+            return True
+        starts_like_one = first == "#" or first.startswith(("# ", "##"))
+        has_numbers = any(cells.is_number(cell.strip()) for cell in row)
+        if len(row) == self.width:
+            return starts_like_one and not has_numbers
+        return starts_like_one or not has_numbers
+
+
+def is_blank(row: list[str]) -> bool:
+    """Whether a row holds nothing. Old Windows programs end a file with Ctrl-Z."""
+    return not "".join(row).replace("\x1a", "").strip()

@@ -1,0 +1,216 @@
+"""What each column of a table is for: a feature, the id, the weight, the documents, or nothing.
+
+The settings, or a stored model, have the first word. The rules here decide the rest, from a sample of each column.
+"""
+
+import re
+from collections.abc import Callable
+
+from kflock.errors import InputError
+from kflock.sources.names import listing
+from kflock.sources.reading import EMPTY, THE_ID, Reading
+from kflock.sources.selection import select
+from kflock.sources.source import MOST_FEATURES, MOST_SPARSE_FEATURES, Request, require_shape
+from kflock.sources.tables.samples import NUMBERS, TEXT, VECTORS, Sample
+from kflock.sources.tables.table import Table
+
+AN_INDEX = "an index"
+AN_ID = "an id"
+A_COUNTER = "a row counter"
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z0-9](ID|Id)$")
+_LOOSE_ID_NAME = re.compile(r"(id|(^|[\W_])(no\.?|nr\.?|key|code|number))$", re.IGNORECASE)
+_WORD_ENDING_IN_ID = re.compile(r"(aid|bid|acid|grid|valid|lipid|fluid|liquid|solid|mid|vid|kid|oid)$", re.IGNORECASE)
+_INDEX_NAME = re.compile(r"unnamed: ?0(\.\d+)?|__\w*index\w*__|level_0", re.IGNORECASE)
+_COUNTER_NAME = re.compile(r"#|index|idx|row|row[ _]?(num|number)|no\.?|unnamed: ?\d+", re.IGNORECASE)
+_CODE_NAME = re.compile(
+    r"(^|[\W_])((zip|post|postal)[\W_]?code|zip|plz|(tele)?phone([\W_]?(no|number))?)$", re.IGNORECASE
+)
+# These are matched against a name's words. A sales target or a class size is a quantity like any other.
+_LABEL_WORDS = re.compile(
+    r"((.* )?(class(es)?|labels?|clusters?)|((true|real|actual|binary) )?targets?|ground truth)"
+    r"( (id|no|nr|number|index|idx|code|value|variable|true|pred|predicted|encoded|\d+))?"
+)
+_CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
+
+_FEWEST_ROWS = 10  # in fewer, numbers count up or differ by chance
+_EXACT_DIGITS = 15  # that a float64 holds, so a longer number is no quantity
+_FEWEST_WORDS = 100  # columns in a table of word counts
+_LONGEST_PAIR = 2
+_LONGEST_DENSE = 1000  # mostly empty vectors that are longer become sparse rows
+
+
+def _is_id(name: str, sample: Sample) -> bool:
+    """Named like an id, or holding distinct codes that are too long or too padded to be quantities."""
+    if _ID_NAME.search(name):  # in a table of word counts, "id" is only a word
+        return 2 * sample.texts.count("0") <= len(sample.texts)
+    if not (sample.are_whole or sample.kind == TEXT) or not sample.are_distinct:
+        return False
+    lengths = {len(cell) for cell in sample.texts} if sample.are_whole else set()
+    is_padded = len(lengths) == 1 and min(lengths) > 2 and min(sample.texts).startswith("0")
+    if is_padded or min(lengths, default=0) > _EXACT_DIGITS:
+        return True
+    if not _LOOSE_ID_NAME.search(name) or _WORD_ENDING_IN_ID.search(name) or len(sample.texts) < _FEWEST_ROWS:
+        return False
+    return name.lower().endswith("id") or len(lengths) <= 1
+
+
+def _is_counter(name: str, sample: Sample) -> bool:
+    """Named like a row number, or counting up from 0 or 1."""
+    if not sample.are_whole:
+        return False
+    if _COUNTER_NAME.fullmatch(name) and sample.are_distinct:
+        return True
+    numbers = [int(cell) for cell in sample.texts]
+    return (
+        len(numbers) >= _FEWEST_ROWS
+        and numbers[0] <= 1
+        and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    )
+
+
+def _is_code(name: str, sample: Sample) -> bool:
+    """A postcode or phone number. In a table of word counts, "zip" and "phone" have small numbers."""
+    return sample.kind == NUMBERS and bool(_CODE_NAME.search(name)) and min(map(len, sample.texts), default=0) > 2
+
+
+def _is_label(name: str, sample: Sample) -> bool:
+    """Named like the answer to a classification, which would give the clusters away or distort them."""
+    return sample.kind != TEXT and bool(_LABEL_WORDS.fullmatch(_CAMEL_CASE_GAP.sub(" ", name).strip().lower()))
+
+
+# The first rule that holds gives the reason why a column is no feature.
+_RULES: dict[str, Callable[[str, Sample], bool]] = {
+    "a label": _is_label,
+    AN_ID: _is_id,
+    A_COUNTER: _is_counter,
+    "a code": _is_code,
+}
+
+
+def _names_are_words(table: Table) -> bool:
+    """Whether the table counts words, so that a column named class or id is one more of them."""
+    words = sum(name.isalpha() and name.islower() for name in table.names)
+    return words >= _FEWEST_WORDS and words > 0.9 * len(table.names)
+
+
+def _reason_to_leave_out(name: str, sample: Sample, is_index: bool, trust_name: bool) -> str | None:
+    """Why a column is no feature, whatever the others are. None if it could be one."""
+    if sample.kind == EMPTY:
+        return EMPTY
+    if is_index or _INDEX_NAME.fullmatch(name):
+        return AN_INDEX
+    for reason, rule in _RULES.items():
+        if (sample.kind != VECTORS or rule is _is_label) and rule(name if trust_name else "", sample):
+            return reason
+    return None if sample.kind in (NUMBERS, VECTORS) else sample.kind
+
+
+def _choose_id(table: Table, samples: dict[str, Sample], reasons: dict[str, str]) -> str | None:
+    """The best of the columns that could name the rows."""
+    indexes = [name for name, reason in reasons.items() if reason == AN_INDEX]
+    unnamed = [name for name in indexes if _INDEX_NAME.fullmatch(name) or name == "x0"]
+    first = next((name for name in table.names if reasons.get(name) != EMPTY), "")
+    candidates = [name for name in indexes if name not in unnamed]
+    if first in reasons and reasons[first] in (TEXT, AN_ID, AN_INDEX) and samples[first].kind == TEXT:
+        candidates.append(first)
+    candidates += [name for name, reason in reasons.items() if reason == AN_ID]
+    candidates += unnamed
+    candidates += [name for name, reason in reasons.items() if reason == TEXT and name.strip().lower() == "name"]
+    # Floats have no texts to compare, so an id of floats is judged once all are read.
+    return next((name for name in candidates if samples[name].are_distinct or not samples[name].texts), None)
+
+
+def _choose_features(table: Table, samples: dict[str, Sample], usable: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The column of vectors if there is one, or else the numbers. Also says why the others are left out."""
+    numbers = [name for name in usable if samples[name].kind == NUMBERS]
+    vectors = [name for name in usable if samples[name].kind == VECTORS]
+    # A pair in brackets is a place or a range, which does not stand for the row as an embedding does.
+    pairs = [name for name in vectors if samples[name].is_written_as_text and 0 < samples[name].length <= _LONGEST_PAIR]
+    if len(numbers) > 1 or len(pairs) < len(vectors):
+        vectors = [name for name in vectors if name not in pairs]
+    if len(vectors) > 1:
+        raise InputError(f"{table} has vectors in {listing(vectors)}. Name the one to cluster as input.columns.")
+    features = set(vectors or numbers)
+    reason = "beside the vectors" if vectors else "pairs"
+    return vectors or numbers, {name: reason for name in usable if name not in features}
+
+
+def _refuse_cut_vectors(table: Table, samples: dict[str, Sample]) -> None:
+    for name, sample in samples.items():
+        if sample.kind == TEXT and all(re.fullmatch(r"\[+-?[\d.]+(e-?\d+)?", cell) for cell in sample.texts):
+            raise InputError(
+                f"Column {name!r} of {table} holds the start of a vector, which the delimiter cuts up. "
+                "Put each vector in quotes, or set input.delimiter."
+            )
+
+
+def assign_roles(table: Table, samples: dict[str, Sample], request: Request) -> Reading:
+    """Decides what each column is for."""
+    selection = select(table.columns, request, table=True)
+    given = {table.names[position]: reason for position, reason in selection.reasons().items()}
+    asked = None if selection.features is None else [table.names[position] for position in selection.features]
+    if selection.text is not None:
+        asked = []
+    _refuse_cut_vectors(table, samples)
+
+    index = table.index
+    trust_names = table.named and not _names_are_words(table)
+    spoken_for = {*given, *(asked or ()), *table.partition_keys}
+    free = [name for name in table.names if name not in spoken_for]
+    reasons = {
+        name: reason
+        for name in free
+        if (reason := _reason_to_leave_out(name, samples[name], name in index, trust_names))
+    }
+    id_column = _name_at(table, selection.id) or _choose_id(table, samples, reasons)
+    if asked is None:
+        features, passed_over = _choose_features(table, samples, [name for name in free if name not in reasons])
+        reasons |= passed_over
+    else:
+        features = asked
+        reasons |= {name: "not asked for" for name in free if reasons.get(name) not in (AN_INDEX, AN_ID, A_COUNTER)}
+    reasons |= dict.fromkeys(table.partition_keys, "a partition key") | given
+    if id_column is not None and id_column not in given:
+        reasons[id_column] = THE_ID
+
+    weight_column = _name_at(table, selection.weight)
+    for name in filter(None, [*features, weight_column]):
+        if samples[name].kind not in (NUMBERS, VECTORS, TEXT, EMPTY):
+            raise InputError(f"Column {name!r} of {table} holds {samples[name].kind}, not numbers.")
+    vectors = {name: _length(samples[name], request) for name in features if _holds_vectors(samples[name], request)}
+    sparse = len(features) == len(vectors) == 1 and _is_sparse(samples[features[0]], request)
+    width = len(features) - len(vectors) + sum(vectors.values())
+    require_shape((1, max(width, 1)), table, MOST_SPARSE_FEATURES if sparse else MOST_FEATURES)
+    used = set(features)
+    return Reading(
+        table=True,
+        named=table.named,
+        columns=tuple(table.names),
+        features=tuple(features),
+        vectors=vectors,
+        id_column=id_column,
+        weight_column=weight_column,
+        text_column=_name_at(table, selection.text),
+        left_out={name: reasons[name] for name in table.names if name not in used},
+        missing_values=request.missing_values,
+        sparse=sparse,
+    )
+
+
+def _name_at(table: Table, position: int | None) -> str | None:
+    return None if position is None else table.names[position]
+
+
+def _holds_vectors(sample: Sample, request: Request) -> bool:
+    return sample.kind == VECTORS or (sample.kind == EMPTY and sample.name in request.earlier.vectors)
+
+
+def _length(sample: Sample, request: Request) -> int:
+    return request.earlier.vectors[sample.name] if sample.kind == EMPTY else sample.length
+
+
+def _is_sparse(sample: Sample, request: Request) -> bool:
+    if sample.name in request.earlier.vectors:
+        return request.earlier.sparse
+    return sample.length > _LONGEST_DENSE and sample.has_sparse_vectors

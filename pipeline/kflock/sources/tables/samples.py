@@ -1,0 +1,143 @@
+"""A sample of each column's first cells, and what kind of values it shows."""
+
+import functools
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kflock.sources import arrow
+from kflock.sources.reading import EMPTY, MissingValues
+from kflock.sources.tables import cells, vectors
+from kflock.sources.tables.part import head_rows
+from kflock.sources.tables.table import Piece, Table
+
+NUMBERS = "numbers"
+VECTORS = "vectors"
+TEXT = "text"
+RAGGED = "lists of differing lengths"
+_MOST_FILES = 50  # that are sampled only for more rows
+_JUDGED_VECTORS = 20
+_JUDGED_CELLS = 100  # spread over the sample, to tell numbers from text
+_WHOLE = re.compile(r"[0-9]{1,39}")
+
+
+class Sample:
+    """A column's first values, without the missing ones."""
+
+    def __init__(self, name: str, typed: bool, missing_values: MissingValues | None) -> None:
+        self.name = name
+        self.rows = 0  # that were looked at, filled or not
+        self._typed = typed
+        self._missing_values = missing_values
+        self._arrays: list[Any] = []
+
+    def add(self, column: Any) -> None:
+        """Takes in more cells. All must be added before anything is asked of the sample."""
+        self.rows += len(column)
+        self._arrays.append(column)
+
+    @functools.cached_property
+    def _first_values(self) -> Any:
+        found = (cells.filled(array, self._missing_values) for array in self._arrays)
+        return next((array for array in found if len(array)), None)
+
+    @functools.cached_property
+    def texts(self) -> list[str]:
+        """The values as trimmed text. There are none for floats and nested values, which name nothing."""
+        missing = cells.missing_words(self._missing_values)
+        found = []
+        for array in self._arrays:
+            if not pa.types.is_floating(array.type) and not array.type.num_fields:
+                found += [cell.strip() for cell in arrow.to_texts(array).to_pylist() if cell is not None]
+        return [cell for cell in found if cell.lower() not in missing]
+
+    @functools.cached_property
+    def are_whole(self) -> bool:
+        return bool(self.texts) and all(map(_WHOLE.fullmatch, self.texts))
+
+    @property
+    def are_distinct(self) -> bool:
+        """Whether the column could name the rows, as far as the sample shows."""
+        return 2 * len(self.texts) > self.rows and not repeats(len(self.texts), len(set(self.texts)))
+
+    @functools.cached_property
+    def _vectors(self) -> vectors.Vectors | None:
+        try:
+            return vectors.take_apart(self.name, self._first_values[:_JUDGED_VECTORS])
+        except cells.BadCellsError:
+            return None
+
+    @property
+    def length(self) -> int:
+        """The commonest length of the vectors."""
+        return int(Counter(self._vectors.lengths.tolist()).most_common(1)[0][0]) if self._vectors else 1
+
+    @property
+    def has_sparse_vectors(self) -> bool:
+        return self._vectors is not None and 2 * len(self._vectors.values) < self._vectors.lengths.sum()
+
+    @property
+    def is_written_as_text(self) -> bool:
+        return arrow.is_text(self._first_values.type)
+
+    @functools.cached_property
+    def kind(self) -> str:
+        """NUMBERS, VECTORS, TEXT, EMPTY, or words for what else the column holds."""
+        values = self._first_values
+        if values is None:
+            return EMPTY
+        if arrow.is_numeric(values.type):
+            return NUMBERS
+        if vectors.holds_vectors(values.type):
+            return self._kind_of_lists()
+        if not arrow.is_text(values.type):
+            return "timestamps" if pa.types.is_temporal(values.type) else str(values.type)
+        judged = self.texts[:: len(self.texts) // _JUDGED_CELLS + 1]
+        if not self._typed and 2 * sum(map(cells.is_meant_as_number, judged)) >= len(judged):
+            return NUMBERS
+        judged = judged[:_JUDGED_VECTORS]
+        return self._kind_of_lists() if 2 * sum(map(_is_vector_text, judged)) > len(judged) else TEXT
+
+    def _kind_of_lists(self) -> str:
+        """Lists of whole numbers that differ in length are tags or tokens. Any others are vectors, sound or not."""
+        if self._vectors is None:
+            return VECTORS
+        lengths, values = self._vectors.lengths, self._vectors.values
+        differ = 4 * (lengths == self.length).sum() < 3 * len(lengths) or not self.length
+        return RAGGED if differ and np.array_equal(values, values.round()) else VECTORS
+
+
+def _is_vector_text(cell: str) -> bool:
+    """Unlike a text that only starts with a bracket, such as "[1] Introduction [draft]", it has no words."""
+    without_python = re.sub(r"[A-Za-z][\w.]*\(|\w+=[^,)]*|(?i:nan|inf|null|none)", "", cell[:500])
+    return cells.is_bracketed(cell) and not re.search(r"[^\W\deE]{2}", without_python[:400])
+
+
+def repeats(count: int, distinct: int) -> bool:
+    """Whether values repeat too much to be ids. One in a hundred may, since real ids have the odd duplicate."""
+    return 100 * (count - distinct) > count
+
+
+def sample_columns(table: Table, missing_values: MissingValues | None, later: dict[str, Any]) -> dict[str, Sample]:
+    """Samples the first rows of the table, and of each file that brings a new column.
+
+    `later` has cells from further on, of columns that are empty in those rows.
+    """
+    samples = {name: Sample(name, table.parts[0].typed, missing_values) for name in table.names}
+    enough = head_rows(len(table.names))
+    unseen = set(table.names)
+    rows = 0
+    for number, part in enumerate(table.parts):
+        if (rows >= enough or number >= _MOST_FILES) and (not unseen or unseen.isdisjoint(part.names)):
+            continue
+        head = Piece(part).head()
+        for name, column in head.items():
+            samples[name].add(column)
+        unseen -= head.keys()
+        rows += len(next(iter(head.values()), ()))
+    for name, column in later.items():
+        samples[name].add(column)
+    return samples
