@@ -18,6 +18,8 @@ SUITES = {
     "dask_ml": "scale",
     "files": "jobs",
     "sweep": "jobs",
+    "tables": "tables",
+    "columns": "tables",
     "features": "features",
     "interfaces": "features",
 }

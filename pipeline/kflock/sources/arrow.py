@@ -79,4 +79,4 @@ def to_texts(column: Any) -> Any:
         return pc.binary_join_element_wise(text_scalar("["), joined, text_scalar("]"), text_scalar(""))
     if kind.num_fields or isinstance(kind, pa.BaseExtensionType):
         return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
-    return column.cast(pa.string())
+    return column if kind == pa.string() else column.cast(pa.string())

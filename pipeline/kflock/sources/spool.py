@@ -73,6 +73,11 @@ class Spool:
             return _SparseFiles(values.shape, *map(self._save, (values.data, values.indices, values.indptr)))
         return self._save(values)
 
+    def reserve(self, rows: int, width: int, dtype: Any) -> Any:
+        """An array to fill with rows, or None if there is no room for it."""
+        size = rows * width * np.dtype(dtype).itemsize
+        return np.empty((rows, width), dtype) if self._may_hold(size) else None
+
     def keep_texts(self, texts: Any) -> Any:
         """Keeps an Arrow array of text, and returns something that slices as it does."""
         import pyarrow as pa

@@ -1,5 +1,6 @@
 """Cells of text as numbers, however they are spelt."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -75,6 +76,13 @@ def missing_words(missing_values: MissingValues | None) -> frozenset[str]:
     return MISSING | {code.strip().lower() for code in missing_values or () if isinstance(code, str)}
 
 
+@functools.cache
+def missing_texts(missing_values: MissingValues | None) -> frozenset[str]:
+    """The same, and how an empty vector and the codes that mean missing are usually written."""
+    codes = number_codes(missing_values)
+    return missing_words(missing_values) | {"[]", *(f"{code:.17g}" for code in codes), *map(str, codes)}
+
+
 def matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
     """Which cells of an Arrow array are wholly such a pattern, outer spaces and letter case aside. No null is."""
     found = pc.match_substring_regex(cells, rf"^[\s\pZ]*(?:{pattern})[\s\pZ]*$", ignore_case=True)
@@ -90,12 +98,10 @@ def filled(column: Any, missing_values: MissingValues | None) -> Any:
     """The cells of a column of any type that are not missing."""
     if column.null_count == len(column):
         return column[:0]
-    codes = number_codes(missing_values)
     if arrow.is_numeric(column.type):
-        missing = np.isnan(without_codes(codes, arrow.to_floats(column)))
+        missing = np.isnan(without_codes(number_codes(missing_values), arrow.to_floats(column)))
     elif arrow.is_text(column.type):
-        written_codes = [form for code in codes for form in (f"{code:g}", repr(float(code)))]
-        missing = _is_among(column, [*missing_words(missing_values), *written_codes, "[]"])
+        missing = _is_among(column, missing_texts(missing_values))
     else:
         return column.drop_null()
     return column.filter(arrow.from_numpy(~missing)) if missing.any() else column

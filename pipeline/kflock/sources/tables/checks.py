@@ -24,7 +24,7 @@ _COMPARED_IDS = 200_000  # from the starts of the first batches; comparing all w
 _COMPARED_BATCHES = 200
 
 
-class PlacedBatch(NamedTuple):
+class LocatedBatch(NamedTuple):
     """A parsed batch, and where its rows lie."""
 
     parsed: ParsedBatch
@@ -32,7 +32,7 @@ class PlacedBatch(NamedTuple):
     start: int  # the number of its first row in that file, from 0
 
 
-def bad_cells(batch: PlacedBatch, may_exclude: bool) -> InputError:
+def bad_cells(batch: LocatedBatch, may_exclude: bool) -> InputError:
     """The error for a batch with cells that cannot be read."""
     error = batch.parsed.error
     assert error
@@ -52,7 +52,7 @@ def bad_cells(batch: PlacedBatch, may_exclude: bool) -> InputError:
     return InputError(f"Column {error.column!r} of {batch.file} has {error.problem} {shown}. {', or '.join(remedies)}.")
 
 
-def refuse_holes(batches: list[PlacedBatch], names: list[str], what: object) -> None:
+def refuse_holes(batches: list[LocatedBatch], names: list[str], what: object) -> None:
     """Refuses missing cells, and says where they are."""
     counts: Counter[int] = Counter()
     first: dict[int, str] = {}
@@ -68,7 +68,7 @@ def refuse_holes(batches: list[PlacedBatch], names: list[str], what: object) -> 
         )
 
 
-def find_units(batches: list[PlacedBatch], reading: Reading, earlier: Reading, what: object) -> dict[str, str]:
+def find_units(batches: list[LocatedBatch], reading: Reading, earlier: Reading, what: object) -> dict[str, str]:
     """The sign of each feature that has one. An amount may lack its currency, but 0.2 beside 20% is unclear."""
     seen: defaultdict[str, set[str]] = defaultdict(set)
     with_signs = {name for batch in batches for name, units in batch.parsed.units.items() if units - {""}}
@@ -104,7 +104,7 @@ def _in_words(units: set[str]) -> str:
     return " and ".join(unit or "plain numbers" for unit in sorted(units))
 
 
-def refuse_totals(batches: list[PlacedBatch]) -> None:
+def refuse_totals(batches: list[LocatedBatch]) -> None:
     """Refuses a file that ends in a line of sums or means, which would take a cluster of its own."""
     for _, group in itertools.groupby(batches, lambda batch: batch.file.place):
         of_file = list(group)
@@ -123,7 +123,7 @@ def refuse_totals(batches: list[PlacedBatch]) -> None:
             )
 
 
-def ids_repeat(batches: list[PlacedBatch]) -> bool:
+def ids_repeat(batches: list[LocatedBatch]) -> bool:
     """Whether the ids repeat too much to name the rows."""
     compared = [batch.parsed for batch in batches[:_COMPARED_BATCHES]]
     are_few = sum(parsed.rows for parsed in compared) <= _COMPARED_IDS

@@ -1,5 +1,6 @@
 """Which decimal mark a table has. Files with the same delimiter share one, so a clue in any of them counts for all."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,7 @@ from kflock.sources.tables.part import AS_TEXT
 from kflock.sources.tables.table import Piece, Table
 
 _MOST_HEADS = 20  # of files, looked at before it is clear that a table needs no closer look
+_CELLS_AT_ONCE = 50_000
 _PLAIN_THOUSAND = r"[-+]?[0-9]{1,3}\.[0-9]{3}"
 
 
@@ -28,16 +30,17 @@ class _Clues:
     def look_at(self, batches: Iterable[list[Any]]) -> None:
         """Looks at batches of columns until one of them is clear."""
         for columns in batches:
-            texts = [column.cast(pa.string()) for column in columns if arrow.is_text(column.type)]
-            if texts:
-                self._look_at_cells(pa.concat_arrays(texts))
-            if self.mark:
-                return
+            texts = [arrow.to_texts(column) for column in columns if arrow.is_text(column.type)]
+            every = pa.concat_arrays(texts or [arrow.from_texts([])])
+            written = arrow.characters(every)
+            if b"." not in written and b"," not in written:
+                continue
+            for start in range(0, len(every), _CELLS_AT_ONCE):
+                self._look_at_cells(every[start : start + _CELLS_AT_ONCE])
+                if self.mark:
+                    return
 
     def _look_at_cells(self, texts: Any) -> None:
-        written = arrow.characters(texts)
-        if b"." not in written and b"," not in written:
-            return
         with_point = cells.matches(texts, cells.NUMBER["."])
         with_comma = cells.matches(texts, cells.NUMBER[","])
         points = (with_point & ~with_comma).sum()
@@ -59,8 +62,8 @@ class _Clues:
 
 def _heads(table: Table, numeric: list[str]) -> Iterator[list[Any]]:
     for part in table.parts[:_MOST_HEADS]:
-        head = Piece(part).head()
-        yield [head[name] for name in numeric if name in head]
+        for batch in itertools.islice(Piece(part).batches(dict.fromkeys(numeric, AS_TEXT), head=True), 1):
+            yield list(batch.columns.values())
 
 
 def _decide(table: Table, numeric: list[str], request: Request) -> str | None:

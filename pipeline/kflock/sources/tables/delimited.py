@@ -42,6 +42,10 @@ class DelimitedPart(Part):
     def spans(self) -> list[Span]:
         return [Span()] if self.dialect.multiline else self.text.spans(self.header_bytes)
 
+    def most_rows(self, span: Span) -> int | None:
+        count = self.text.count_lines(span)
+        return count if count is None or span.start else max(count - self.first_line, 0)
+
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         line = 0  # of the span
         to_skip = 0 if span.start else self.first_line
@@ -77,10 +81,11 @@ class DelimitedPart(Part):
         return self._read_csv(stretch, dict.fromkeys(types, pa.string()))
 
     def _read_csv(self, stretch: bytes, types: dict[str, Any]) -> Batch:
+        quote = '"' if b'"' in stretch else False  # the parser is quicker without
         table = pyarrow.csv.read_csv(
             pa.BufferReader(stretch),
             pyarrow.csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(stretch) + 1),
-            pyarrow.csv.ParseOptions(delimiter=self.syntax.delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=self.syntax.delimiter, quote_char=quote, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
@@ -105,8 +110,7 @@ class DelimitedPart(Part):
             batch = self._parse(stretch, wanted)
         except pa.ArrowInvalid:
             return None
-        line_count = np.count_nonzero(np.frombuffer(stretch, np.uint8) == ord("\n"))
-        return batch if batch.rows == line_count and not _may_have_blank_rows(batch) else None
+        return batch if batch.rows == lines.line_breaks(stretch) and not _may_have_blank_rows(batch) else None
 
     def _parse_untidy(
         self, text: str, wanted: Mapping[str, str], span: Span, line: int, is_last: bool

@@ -70,6 +70,9 @@ class JsonLinesPart(Part):
     def spans(self) -> list[Span]:
         return self.text.spans()
 
+    def most_rows(self, span: Span) -> int | None:
+        return self.text.count_lines(span)
+
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         line = 0
         for stretch in self.text.stretches(span, head):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import chardet
+import numpy as np
 
 from kflock.errors import InputError
 from kflock.sources.files import DataFile
@@ -16,7 +17,7 @@ from kflock.sources.formats import open_bytes
 from kflock.sources.tables.part import Span
 
 LONGEST_LINE = 16_000_000  # characters
-HEAD_BYTES = 1 << 18
+_HEAD_BYTES = 1 << 18
 _HEAD_LINES = 10  # at least, however long they are
 _STRETCH_BYTES = 4_000_000  # larger ones leave the processor's cache, and smaller ones cost more calls
 # Each stretch costs some microseconds for each column, so those of a wide table are longer.
@@ -33,6 +34,11 @@ def is_unicode(encoding: str | None) -> bool:
     return encoding is None or encoding.startswith("utf")
 
 
+def line_breaks(stretch: bytes) -> int:
+    """Counts them, several times as fast as `bytes.count`, and while other threads run."""
+    return int(np.count_nonzero(np.frombuffer(stretch, np.uint8) == ord("\n")))
+
+
 @dataclass(frozen=True)
 class TextFile:
     """A text file whose encoding is known."""
@@ -40,6 +46,7 @@ class TextFile:
     file: DataFile
     encoding: str
     stretch_bytes: int = _STRETCH_BYTES
+    head_bytes: int = _HEAD_BYTES  # that hold enough lines to judge by
     can_be_cut: bool = False  # whether a line can be found and decoded from any byte
 
     @contextmanager
@@ -57,7 +64,7 @@ class TextFile:
 
     def stretches(self, span: Span, head: bool = False) -> Iterator[bytes]:
         """The lines of a span. Each stretch ends with a line break."""
-        size = min(HEAD_BYTES, self.stretch_bytes) if head else self.stretch_bytes
+        size = min(self.head_bytes, self.stretch_bytes) if head else self.stretch_bytes
         try:
             with self.open() as file:
                 found = self._stream(file, size) if span.stop is None else [self._range(file, span.start, span.stop)]
@@ -80,9 +87,15 @@ class TextFile:
         text = ""
         for stretch in self.stretches(Span(), head=True):
             text += self.decode(stretch)
-            if len(text) >= LONGEST_LINE or (text.count("\n") >= _HEAD_LINES and 2 * len(text) >= HEAD_BYTES):
+            if len(text) >= LONGEST_LINE or (text.count("\n") >= _HEAD_LINES and 2 * len(text) >= _HEAD_BYTES):
                 break
         return text
+
+    def count_lines(self, span: Span) -> int | None:
+        """How many lines a span has. None where it would take long to read them once more."""
+        if span.stop is None or not self.file.place.local:
+            return None
+        return sum(map(line_breaks, self.stretches(span)))
 
     def lines_before(self, span: Span) -> int:
         """How many lines precede a span. It reads them all, so it is only for messages."""
@@ -121,7 +134,7 @@ class TextFile:
 def open_text(file: DataFile, encoding: str | None, usual: str | None) -> TextFile:
     """Opens a text file. Unless an `encoding` is given, it detects Unicode, or else the `usual` one if any."""
     with open_bytes(file.place) as (raw, seekable):
-        head = raw.read(HEAD_BYTES)
+        head = raw.read(_HEAD_BYTES)
     candidates = (*_UNICODE, *(_LEGACY if is_unicode(usual) else [str(usual)]))
     encoding = encoding or chardet.detect(head, include_encodings=candidates, compat_names=False)["encoding"]
     if encoding is None:
@@ -130,6 +143,7 @@ def open_text(file: DataFile, encoding: str | None, usual: str | None) -> TextFi
         )
     encoding = codecs.lookup(encoding).name
     has_plain_line_ends = "a\n".encode(encoding).endswith(b"a\n") and not re.search(rb"\r[^\n]", head)
-    line_bytes = len(head) // (head.count(b"\n") + 1)
+    line_bytes = len(head) // max(head.count(b"\n"), 1)
     stretch_bytes = max(_STRETCH_BYTES, min(_STRETCH_LINES * line_bytes, _LONGEST_STRETCH))
-    return TextFile(file, encoding, stretch_bytes, seekable and has_plain_line_ends)
+    head_bytes = max(_HEAD_BYTES, 3 * _HEAD_LINES * line_bytes)
+    return TextFile(file, encoding, stretch_bytes, head_bytes, seekable and has_plain_line_ends)

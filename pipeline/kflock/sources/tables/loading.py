@@ -3,7 +3,7 @@
 import functools
 import threading
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,14 @@ from kflock.sources.parts import Parts, SparseParts
 from kflock.sources.reading import Reading
 from kflock.sources.source import ARRAY_SETTINGS, Request, Source
 from kflock.sources.tables import checks
-from kflock.sources.tables.checks import PlacedBatch
+from kflock.sources.tables.checks import LocatedBatch
 from kflock.sources.tables.decimals import with_decimal_marks
 from kflock.sources.tables.parsing import ParsedBatch, parse_piece
 from kflock.sources.tables.part import CutInQuotesError
+from kflock.sources.tables.placement import Placement
 from kflock.sources.tables.roles import assign_roles
 from kflock.sources.tables.samples import sample_columns
-from kflock.sources.tables.table import Piece, Table, open_table
+from kflock.sources.tables.table import Table, open_table
 from kflock.sources.threads import map_ahead
 
 _UNUSED_SETTINGS = {
@@ -35,6 +36,13 @@ _UNUSED_SETTINGS = {
 _SHOWN_NOTES = 6  # of those that the files have, which may be thousands
 
 
+class _Parsed(NamedTuple):
+    table: Table
+    reading: Reading
+    batches: list[LocatedBatch]
+    placement: Placement
+
+
 def read_table(files: Files, request: Request) -> Source:
     """Reads a table of any format."""
     request.refuse_settings(ARRAY_SETTINGS + _UNUSED_SETTINGS[files.format], files.format)
@@ -42,9 +50,9 @@ def read_table(files: Files, request: Request) -> Source:
         request.refuse_settings(("columns",), "documents")
     table = open_table(files, request)
     try:
-        table, reading, batches = _decide_and_parse(table, request)
+        table, reading, batches, placement = _decide_and_parse(table, request)
     except CutInQuotesError:
-        table, reading, batches = _decide_and_parse(table.with_multiline_cells(), request)
+        table, reading, batches, placement = _decide_and_parse(table.with_multiline_cells(), request)
     pa.default_memory_pool().release_unused()
 
     notes = _notes(table, batches)
@@ -58,26 +66,26 @@ def read_table(files: Files, request: Request) -> Source:
         reading = replace(
             reading, id_column=None, left_out=reading.left_out | {reading.id_column: "an id that repeats"}
         )
-    read = _documents if reading.text_column else _numbers
-    source = read(table, reading, batches, request)
+    if reading.text_column:
+        source = _documents(table, reading, batches, request)
+    else:
+        source = _numbers(table, reading, batches, placement, request)
     return replace(source, ids=_ids(batches) if reading.id_column else None, notes=notes)
 
 
-def _decide_and_parse(table: Table, request: Request) -> tuple[Table, Reading, list[PlacedBatch]]:
+def _decide_and_parse(table: Table, request: Request) -> _Parsed:
     """Decides by the first rows. If a column that is empty there has values further on, it decides again with those."""
-    table_read, reading = decide(table, request, later={})
-    batches = _parse(table_read, reading, request)
+    parsed = _parse(*_decide(table, request, later={}), request)
     later: dict[str, Any] = {}
-    for batch in batches:
+    for batch in parsed.batches:
         later = batch.parsed.filled | later
-    if later:
-        batches.clear()
-        table_read, reading = decide(table, request, later)
-        batches = _parse(table_read, reading, request)
-    return table_read, reading, batches
+    if not later:
+        return parsed
+    del parsed
+    return _parse(*_decide(table, request, later), request)
 
 
-def decide(table: Table, request: Request, later: dict[str, Any]) -> tuple[Table, Reading]:
+def _decide(table: Table, request: Request, later: dict[str, Any]) -> tuple[Table, Reading]:
     """Decides the reading of a table, and gives its files their decimal mark."""
     reading = assign_roles(table, sample_columns(table, request.missing_values, later), request)
     needed = [*(reading.features or ()), *filter(None, (reading.weight_column, reading.text_column))]
@@ -88,32 +96,35 @@ def decide(table: Table, request: Request, later: dict[str, Any]) -> tuple[Table
     return table, replace(reading, dialect=replace(table.parts[0].dialect, multiline=multiline))
 
 
-def _parse(table: Table, reading: Reading, request: Request) -> list[PlacedBatch]:
+def _parse(table: Table, reading: Reading, request: Request) -> _Parsed:
     """Parses every piece. Raises the first error in the order of the rows."""
+    pieces = table.pieces()
+    most_rows = map_ahead(lambda piece: piece.part.most_rows(piece.span), pieces, table.threads)
+    placement = Placement(list(most_rows) if reading.features else [None] * len(pieces), request.spool)
+    helped = len(pieces) < table.threads
     stopped = threading.Event()  # so that a failure, or Ctrl-C, does not wait for the end of a long piece
 
-    def parse(piece: Piece) -> list[ParsedBatch]:
+    def parse(number: int) -> list[ParsedBatch]:
         batches = []
-        for batch in parse_piece(piece, reading, request.spool):
+        for batch in parse_piece(pieces[number], reading, request.spool, placement.keeper(number), helped):
             batches.append(batch)
             if batch.error or stopped.is_set():
                 break
         return batches
 
-    pieces = table.pieces()
-    results = map_ahead(parse, pieces, table.threads, on_end=stopped.set)
-    placed = []
+    results = map_ahead(parse, range(len(pieces)), table.threads, on_end=stopped.set)
+    located = []
     start = 0
     for piece, batches in zip(pieces, results, strict=True):
         if not piece.span.start:
             start = 0
         for parsed in batches:
-            placed.append(PlacedBatch(parsed, piece.part.file, start))
+            located.append(LocatedBatch(parsed, piece.part.file, start))
             if parsed.error:
                 results.close()
-                raise checks.bad_cells(placed[-1], may_exclude=not request.fitted)
+                raise checks.bad_cells(located[-1], may_exclude=not request.fitted)
             start += parsed.rows
-    return placed
+    return _Parsed(table, reading, located, placement)
 
 
 def _no_features(table: Table, reading: Reading) -> InputError:
@@ -124,7 +135,7 @@ def _no_features(table: Table, reading: Reading) -> InputError:
     )
 
 
-def _notes(table: Table, batches: list[PlacedBatch]) -> list[str]:
+def _notes(table: Table, batches: list[LocatedBatch]) -> list[str]:
     """Names the lines that were skipped."""
     notes = [note for part in table.parts for note in part.notes]
     if len(notes) > _SHOWN_NOTES:
@@ -136,11 +147,11 @@ def _notes(table: Table, batches: list[PlacedBatch]) -> list[str]:
     return notes
 
 
-def _weights(batches: list[PlacedBatch], reading: Reading) -> Parts | None:
+def _weights(batches: list[LocatedBatch], reading: Reading) -> Parts | None:
     return Parts([batch.parsed.weights for batch in batches], (), np.float64) if reading.weight_column else None
 
 
-def _ids(batches: list[PlacedBatch]) -> Parts:
+def _ids(batches: list[LocatedBatch]) -> Parts:
     """Integers if every file has them, and else text."""
     parts = [batch.parsed.ids for batch in batches]
     types = [batch.parsed.id_type for batch in batches]
@@ -149,7 +160,9 @@ def _ids(batches: list[PlacedBatch]) -> Parts:
     return Parts(parts, (), object, checks.ids_as_text, pa.concat_arrays)
 
 
-def _numbers(table: Table, reading: Reading, batches: list[PlacedBatch], request: Request) -> Source:
+def _numbers(
+    table: Table, reading: Reading, batches: list[LocatedBatch], placement: Placement, request: Request
+) -> Source:
     names = reading.feature_names() or []
     checks.refuse_totals(batches)
     if request.settings.missing == "error":
@@ -158,13 +171,13 @@ def _numbers(table: Table, reading: Reading, batches: list[PlacedBatch], request
     parts = [batch.parsed.values for batch in batches]
     dtype = np.result_type(*{batch.parsed.dtype for batch in batches})
     if reading.sparse:
-        values: Parts = SparseParts(parts, len(names), dtype, sum(batch.parsed.stored_cells for batch in batches))
-    else:
+        values: Any = SparseParts(parts, len(names), dtype, sum(batch.parsed.stored_cells for batch in batches))
+    elif (values := placement.as_one_array(parts)) is None:
         values = Parts(parts, (len(names),), dtype)
     return Source(Input(values, _weights(batches, reading), names), reading)
 
 
-def _documents(table: Table, reading: Reading, batches: list[PlacedBatch], request: Request) -> Source:
+def _documents(table: Table, reading: Reading, batches: list[LocatedBatch], request: Request) -> Source:
     from kflock.sources.preprocessing.tf_idf import tf_idf
 
     counts = [each for batch in batches for each in batch.parsed.values]

@@ -17,14 +17,19 @@ from kflock.sources.reading import Dialect
 from kflock.sources.source import require_shape
 from kflock.sources.tables.part import Batch, Part, Span, Usual, head_rows
 
-_BATCH_BYTES = 8e6
-_FEWEST_BATCH_ROWS = 64
-_SPAN_BYTES = 16e6  # small row groups are read several to a piece
-_BUFFER_BYTES = (1 << 14, 1 << 20)  # for each column, at least and at most
+_BATCH_BYTES = 4e6
+# Each batch costs some microseconds for each column, so those of a wide table are larger.
+_WIDE_BATCH_ROWS = 256
+_LARGEST_BATCH_BYTES = 48e6
+_SPAN_BYTES = 32e6  # small row groups are read several to a piece
+_BUFFER_BYTES = 1 << 14  # for each column. With none, Arrow would read all that a row group has of it at once
+_REMOTE_BUFFER_BYTES = 32e6  # for all columns together, since each refill is a request
 
 
 def _open(file: DataFile) -> Any:
-    return pa.OSFile(file.place.path) if file.place.local else file.place.fs.open(file.place.path, "rb")
+    """Columns are read in turn from far apart, so reading ahead on a remote store would be in vain."""
+    place = file.place
+    return pa.OSFile(place.path) if place.local else place.fs.open(place.path, "rb", cache_type="none")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +75,23 @@ class ParquetPart(Part):
                 start = stop
         return spans
 
+    def most_rows(self, span: Span) -> int:
+        return self._first_rows[-1 if span.stop is None else span.stop] - self._first_rows[span.start]
+
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         if not self.metadata.num_rows:
             return
-        batch_rows = max(int(_BATCH_BYTES / self._row_bytes), _FEWEST_BATCH_ROWS)
+        batch_bytes = np.clip(_WIDE_BATCH_ROWS * self._row_bytes, _BATCH_BYTES, _LARGEST_BATCH_BYTES)
+        batch_rows = max(int(batch_bytes / self._row_bytes), 1)
         if head:
             batch_rows = min(batch_rows, head_rows(len(self.names)))
         stored_names = self.schema.names
         stored_count = len(stored_names)
         positions = [self.positions[name] for name in wanted]
         asked = dict.fromkeys(stored_names[position] for position in positions if position < stored_count)
-        buffer_bytes = int(np.clip(2 * _BATCH_BYTES / stored_count, *_BUFFER_BYTES))
+        buffer_bytes = max(_BUFFER_BYTES, 0 if self.file.place.local else int(_REMOTE_BUFFER_BYTES / len(wanted)))
         groups = range(self.metadata.num_row_groups)[span.start : span.stop]
-        is_large = (self._first_rows[groups.stop] - self._first_rows[groups.start]) * self._row_bytes > 4 * _SPAN_BYTES
+        is_large = not head and self.most_rows(span) * self._row_bytes > 2 * _SPAN_BYTES
         distinct_names = made_distinct(stored_names)
         start = self._first_rows[span.start]
         with _open(self.file) as raw:

@@ -1,7 +1,7 @@
 """Parses one piece of a table by its reading. It depends on nothing else, so any thread or worker can run it."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -125,7 +125,9 @@ def _wanted(piece: Piece, reading: Reading) -> dict[str, str]:
     return wanted | dict.fromkeys(filter(None, texts), AS_TEXT)
 
 
-def _parse_batch(piece: Piece, reading: Reading, spool: Spool, batch: Batch) -> ParsedBatch:
+def _parse_batch(
+    piece: Piece, reading: Reading, spool: Spool, keep_rows: Callable[[Matrix], Any], batch: Batch
+) -> ParsedBatch:
     columns = batch.columns
     decimal = piece.part.dialect.decimal
     parsed = ParsedBatch(batch.rows, batch.comments)
@@ -141,7 +143,7 @@ def _parse_batch(piece: Piece, reading: Reading, spool: Spool, batch: Batch) -> 
             parsed.holes = _holes(rows)
             parsed.dtype = rows.dtype
             parsed.stored_cells = rows.size
-            parsed.values = spool.keep(rows)
+            parsed.values = keep_rows(rows)
         if name := reading.weight_column:
             weights = arrow.to_floats(_numbers(name, columns[name], decimal, reading, {}))
             parsed.weights = spool.keep(without_codes(number_codes(reading.missing_values), weights))
@@ -163,7 +165,14 @@ def _parse_batch(piece: Piece, reading: Reading, spool: Spool, batch: Batch) -> 
     return parsed
 
 
-def parse_piece(piece: Piece, reading: Reading, spool: Spool) -> Iterator[ParsedBatch]:
-    """Parses a piece into the spool, a batch at a time. A second thread converts one batch while the next is read."""
+def parse_piece(
+    piece: Piece, reading: Reading, spool: Spool, keep_rows: Callable[[Matrix], Any] | None = None, helped: bool = False
+) -> Iterator[ParsedBatch]:
+    """Parses a piece into the spool, a batch at a time.
+
+    The features go to `keep_rows` instead, if it is given. If `helped`, a second thread converts one batch while the
+    next is read.
+    """
     batches = piece.batches(_wanted(piece, reading))
-    return map_ahead(functools.partial(_parse_batch, piece, reading, spool), batches, threads=1)
+    parse = functools.partial(_parse_batch, piece, reading, spool, keep_rows or spool.keep)
+    return map_ahead(parse, batches, threads=1) if helped else map(parse, batches)

@@ -78,6 +78,10 @@ class Part(ABC):
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         """Reads some columns of a piece, in batches of a few megabytes or, for the `head`, of few rows."""
 
+    @abstractmethod
+    def most_rows(self, span: Span) -> int | None:
+        """How many rows a piece can have, if that is quick to tell."""
+
     def arrow_types(self) -> list[Any]:
         """The type in which each column comes when it is wanted as text."""
         return [pa.string()] * len(self.names)

@@ -32,27 +32,39 @@ class Sample:
         self.rows = 0  # that were looked at, filled or not
         self._typed = typed
         self._missing_values = missing_values
+        self._missing_texts = cells.missing_texts(missing_values)
         self._arrays: list[Any] = []
 
     def add(self, column: Any) -> None:
         """Takes in more cells. All must be added before anything is asked of the sample."""
         self.rows += len(column)
-        self._arrays.append(column)
+        if len(column):
+            self._arrays.append(column)
 
     @functools.cached_property
     def _first_values(self) -> Any:
+        """The first cells that are filled, in an array. None if there are none."""
         found = (cells.filled(array, self._missing_values) for array in self._arrays)
         return next((array for array in found if len(array)), None)
 
     @functools.cached_property
+    def _type(self) -> Any:
+        """The Arrow type of the values, or None. Most columns show it in their first cell, which is quick to see."""
+        for array in self._arrays[:1]:
+            if pa.types.is_floating(array.type) or arrow.is_text(array.type):
+                first = array[0].as_py()
+                if first is not None and str(first).strip().lower() not in self._missing_texts:
+                    return array.type
+        return None if self._first_values is None else self._first_values.type
+
+    @functools.cached_property
     def texts(self) -> list[str]:
         """The values as trimmed text. There are none for floats and nested values, which name nothing."""
-        missing = cells.missing_words(self._missing_values)
         found = []
         for array in self._arrays:
             if not pa.types.is_floating(array.type) and not array.type.num_fields:
                 found += [cell.strip() for cell in arrow.to_texts(array).to_pylist() if cell is not None]
-        return [cell for cell in found if cell.lower() not in missing]
+        return [cell for cell in found if cell.lower() not in self._missing_texts]
 
     @functools.cached_property
     def are_whole(self) -> bool:
@@ -81,20 +93,20 @@ class Sample:
 
     @property
     def is_written_as_text(self) -> bool:
-        return arrow.is_text(self._first_values.type)
+        return arrow.is_text(self._type)
 
     @functools.cached_property
     def kind(self) -> str:
         """NUMBERS, VECTORS, TEXT, EMPTY, or words for what else the column holds."""
-        values = self._first_values
-        if values is None:
+        stored = self._type
+        if stored is None:
             return EMPTY
-        if arrow.is_numeric(values.type):
+        if arrow.is_numeric(stored):
             return NUMBERS
-        if vectors.holds_vectors(values.type):
+        if vectors.holds_vectors(stored):
             return self._kind_of_lists()
-        if not arrow.is_text(values.type):
-            return "timestamps" if pa.types.is_temporal(values.type) else str(values.type)
+        if not arrow.is_text(stored):
+            return "timestamps" if pa.types.is_temporal(stored) else str(stored)
         judged = self.texts[:: len(self.texts) // _JUDGED_CELLS + 1]
         if not self._typed and 2 * sum(map(cells.is_meant_as_number, judged)) >= len(judged):
             return NUMBERS
