@@ -42,7 +42,7 @@ def cli(tmp_path, monkeypatch, capsys):
     def call(*args, status=0):
         capsys.readouterr()
         said = Said(invoke([str(arg) for arg in args]), *capsys.readouterr())
-        assert said.status == status, said
+        assert said.status == status, repr(said)
         assert "Traceback" not in said.err
         return said
 
@@ -77,3 +77,23 @@ def public_data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def kf(cli):
+    from inputs import Kflock
+
+    return Kflock(cli)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Makes a small table take the ways of a large one: many pieces, kept on disk."""
+    from kflock.sources.tables import lines, parquet
+    from kflock.stages import job
+
+    monkeypatch.setattr(lines, "_STRETCH_BYTES", 200)
+    monkeypatch.setattr(lines, "_STRETCH_LINES", 1)
+    monkeypatch.setattr(parquet, "_SPAN_BYTES", 500)
+    monkeypatch.setattr(parquet, "_LARGEST_BATCH_BYTES", 300)
+    monkeypatch.setattr(job, "spool_room", lambda memory: 0)

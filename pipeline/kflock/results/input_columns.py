@@ -38,9 +38,7 @@ class InputColumns:
             threads=settings.compute.workers or usable_cores(),
             memory=memory_budget(settings.compute) - LIBRARY_BYTES,
         )
-        table = open_table(files, request)
-        if reading.dialect.multiline:
-            table = table.with_multiline_cells()
+        table = open_table(files, request, reading.dialect.irregular)
 
         features = table.names if reading.features is None and not reading.text_column else reading.features or ()
         numbers = set() if table.parts[0].typed else set(features).intersection(table.names) - reading.vectors.keys()

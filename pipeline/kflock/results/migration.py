@@ -34,5 +34,5 @@ def reading_of_format_1(settings: InputSettings, facts: dict[str, Any], feature_
         weight_column=uses.get(THE_WEIGHT),
         text_column=uses.get(THE_DOCUMENTS),
         left_out=left_out,
-        dialect=Dialect(settings.encoding, settings.delimiter, settings.decimal, multiline=True),
+        dialect=Dialect(settings.encoding, settings.delimiter, settings.decimal, irregular=True),
     )

@@ -278,7 +278,7 @@ def _refuse_copies(files: list[DataFile]) -> None:
     """Beside a.csv, a file such as a.csv.bak, a.csv~ or a.csv.gz may be a copy of it."""
     names = {file.name for file in files if formats.format_by_name(file.name)}
     for file in files:
-        shorter = re.sub(r"(\.[^./]*|~)$", "", file.name)
+        shorter = re.sub(r"(\.[^./~]*|~)$", "", file.name)
         is_numbered = formats.suffix_of(file.name)[1:].isdigit()  # as rotated logs are
         is_unfinished = names and re.search(r"\.(bak|old|orig|tmp|part|partial|crdownload|inprogress)$", file.name)
         if is_unfinished or (shorter != file.name and shorter in names and not is_numbered):

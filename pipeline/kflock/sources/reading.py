@@ -21,7 +21,9 @@ class Dialect:
     delimiter: str | None = None
     decimal: str | None = None
     sheet: str | None = None
-    multiline: bool = False  # quoted cells hold line breaks, so a file cannot be cut at just any line
+    # Its first rows are no guide to the rest: quoted cells hold line breaks, so it cannot be cut at just any line, or
+    # its JSON objects gain keys.
+    irregular: bool = False
 
 
 @dataclass(frozen=True)

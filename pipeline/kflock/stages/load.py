@@ -88,7 +88,8 @@ def _require_same_columns(settings: InputSettings, model: ModelSettings, earlier
             f"k is {model.k}, but model.init names a result with {stored.model.k} clusters. Make them agree."
         )
     for key in ("columns", "exclude", "text_column"):
-        if getattr(settings, key) not in (getattr(stored.input, key), None, ()):
+        is_same_column = key == "text_column" and settings.text_column == earlier.features.reading.text_column
+        if getattr(settings, key) not in (getattr(stored.input, key), None, ()) and not is_same_column:
             raise InputError(
                 f"input.{key} differs from that of the result whose centres this run starts from. "
                 "Restore it, or seed afresh with model.init: k-means||."
@@ -99,9 +100,7 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
     settings, preparation = config.input, Preparation(config.input.missing, config.input.scale)
     if earlier:
         _require_same_columns(settings, config.model, earlier)
-        if earlier.features.idf is not None and settings.text_column is None:
-            settings = settings.model_copy(update={"text_column": earlier.features.reading.text_column})
-        request = replace(request, settings=settings, fitted=earlier.features)
+        request = replace(request, fitted=earlier.features)
         if earlier.preparation.scale == settings.scale:
             preparation = replace(earlier.preparation, missing=settings.missing)
     source = open_source(files, request)

@@ -21,7 +21,7 @@ from kflock.sources.source import MOST_FEATURES, require_shape
 from kflock.sources.tables import delimiter, lines
 from kflock.sources.tables.header import Expected, find_top
 from kflock.sources.tables.lines import TextFile
-from kflock.sources.tables.part import AS_NUMBERS, Batch, CutInQuotesError, Part, Span, Usual
+from kflock.sources.tables.part import AS_NUMBERS, Batch, IrregularError, Part, Span, Usual
 from kflock.sources.tables.records import WHOLE_LINES, Record, Syntax, is_blank
 
 _USUAL_MISSING = ["", "NA", "N/A", "n/a", "NULL", "null", "None", "?", r"\N"]  # the others take the slower way, as text
@@ -40,7 +40,7 @@ class DelimitedPart(Part):
     numbers_first: bool  # whether the first column holds numbers
 
     def spans(self) -> list[Span]:
-        return [Span()] if self.dialect.multiline else self.text.spans(self.header_bytes)
+        return [Span()] if self.dialect.irregular else self.text.spans(self.header_bytes)
 
     def most_rows(self, span: Span) -> int | None:
         count = self.text.count_lines(span)
@@ -66,7 +66,7 @@ class DelimitedPart(Part):
                 line += text.count("\n") - unfinished.count("\n")
             yield batch
         if unfinished and span.stop not in (None, self.file.size):
-            raise CutInQuotesError
+            raise IrregularError  # the piece ends inside a quoted cell
         if unfinished:
             yield self._parse_untidy(unfinished, wanted, span, line, is_last=True)[0]
 
@@ -215,7 +215,7 @@ def lay_out(text: TextFile, settings: InputSettings, usual: Usual, is_csv: bool)
         names=made_distinct([name or f"x{position}" for position, name in enumerate(given)]),
         named=top.names is not None,
         index=frozenset([0] if top.names and not top.names[0] else []),
-        dialect=Dialect(text.encoding, head.syntax.delimiter, multiline=head.multiline),
+        dialect=Dialect(text.encoding, head.syntax.delimiter, irregular=head.multiline or usual.dialect.irregular),
         notes=tuple(notes),
         text=text,
         syntax=head.syntax,

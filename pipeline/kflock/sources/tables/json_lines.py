@@ -15,7 +15,7 @@ from kflock.sources.files import DataFile
 from kflock.sources.reading import Dialect
 from kflock.sources.source import require_shape
 from kflock.sources.tables.lines import TextFile, open_text
-from kflock.sources.tables.part import AS_NUMBERS, AS_VECTORS, HEAD_ROWS, Batch, Part, Span, Usual
+from kflock.sources.tables.part import AS_NUMBERS, AS_VECTORS, HEAD_ROWS, Batch, IrregularError, Part, Span, Usual
 
 _JUDGED_BYTES = 4_000_000  # in which keys are looked for
 _SPARK_VECTOR_KEYS = {"type", "size", "indices", "values"}
@@ -61,7 +61,7 @@ def _as_text(value: Any) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class JsonLinesPart(Part):
-    """A file with one JSON object on each line. Its columns are the keys that its first rows have."""
+    """A file with one JSON object on each line. Its columns are the objects' keys."""
 
     text: TextFile
     keys: list[str]  # as this file spells its columns' names
@@ -79,6 +79,8 @@ class JsonLinesPart(Part):
             batch = self._parse_regular(stretch, wanted)
             if not batch:
                 records = [_flattened(record) for record in _objects(self.text, stretch, span, line)]
+                if not set().union(*records) <= set(self.keys):
+                    raise IrregularError
                 keys = {name: self.keys[self.positions[name]] for name in wanted}
                 texts = {name: [_as_text(record.get(key)) for record in records] for name, key in keys.items()}
                 batch = Batch(len(records), {name: arrow.from_texts(cells) for name, cells in texts.items()})
@@ -102,19 +104,21 @@ class JsonLinesPart(Part):
             table = pyarrow.json.read_json(
                 pa.BufferReader(stretch),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(stretch) + 1),
-                pyarrow.json.ParseOptions(pa.schema(types.items()), unexpected_field_behavior="ignore"),
+                pyarrow.json.ParseOptions(pa.schema(types.items()), unexpected_field_behavior="infer"),
             )
             table.validate(full=True)  # that its text is UTF-8
         except pa.ArrowInvalid:
             return None
+        if not set(table.column_names) <= {*self.keys, *(key.partition(".")[0] for key in self.keys)}:
+            return None
         columns = {}
-        for name, column in zip(wanted, map(arrow.plain, table.columns), strict=True):
+        for name, column in zip(wanted, map(arrow.plain, table.select(list(types)).columns), strict=True):
             columns[name] = column.cast(pa.string()) if column.type in (pa.int64(), pa.bool_()) else column
         return Batch(len(table), columns)
 
 
 def open_json_lines(file: DataFile, settings: InputSettings, usual: Usual) -> Part:
-    """Opens a file of JSON Lines, and finds its keys."""
+    """Opens a file of JSON Lines, and finds its keys: in its first rows or, if it is irregular, in all."""
     text = open_text(file, settings.encoding, usual.dialect.encoding)
     seen: dict[str, set[Any]] = {}  # the types of each key's values
     rows = 0
@@ -128,14 +132,14 @@ def open_json_lines(file: DataFile, settings: InputSettings, usual: Usual) -> Pa
                 seen.setdefault(key, set()).add(dict if is_nested else type(value))
         lines += stretch.count(b"\n")
         size += len(stretch)
-        if rows >= HEAD_ROWS or size >= _JUDGED_BYTES:
+        if not usual.dialect.irregular and (rows >= HEAD_ROWS or size >= _JUDGED_BYTES):
             break
     require_shape((rows, len(seen)), file)
     return JsonLinesPart(
         file=file,
         names=list(seen),
         keys=list(seen),
-        dialect=Dialect(text.encoding),
+        dialect=Dialect(text.encoding, irregular=usual.dialect.irregular),
         text=text,
         types=[_one_type(types) for types in seen.values()],
     )

@@ -109,7 +109,7 @@ class TextFile:
     def _stream(self, file: Any, size: int) -> Iterator[bytes]:
         text = io.TextIOWrapper(file, self.encoding)
         while stretch := text.read(size):
-            yield (stretch + self._rest_of_line(text)).encode()
+            yield (stretch + self._rest_of_line(text, begun=len(stretch) - stretch.rfind("\n"))).encode()
 
     def _range(self, file: Any, start: int, stop: int) -> bytes:
         start = self._next_line_start(file, start)
@@ -124,9 +124,9 @@ class TextFile:
         file.seek(position - 1)
         return position - 1 + len(self._rest_of_line(file))
 
-    def _rest_of_line(self, file: Any) -> Any:
+    def _rest_of_line(self, file: Any, begun: int = 0) -> Any:
         rest = file.readline(LONGEST_LINE)
-        if len(rest) == LONGEST_LINE:
+        if begun + len(rest) >= LONGEST_LINE:
             raise InputError(f"{self.file} has a line of over {LONGEST_LINE:,} characters, the limit.")
         return rest
 

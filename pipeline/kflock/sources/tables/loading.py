@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from kflock.sources.tables import checks
 from kflock.sources.tables.checks import LocatedBatch
 from kflock.sources.tables.decimals import with_decimal_marks
 from kflock.sources.tables.parsing import ParsedBatch, parse_piece
-from kflock.sources.tables.part import CutInQuotesError
+from kflock.sources.tables.part import IrregularError
 from kflock.sources.tables.placement import Placement
 from kflock.sources.tables.roles import assign_roles
 from kflock.sources.tables.samples import sample_columns
@@ -48,11 +49,12 @@ def read_table(files: Files, request: Request) -> Source:
     request.refuse_settings(ARRAY_SETTINGS + _UNUSED_SETTINGS[files.format], files.format)
     if request.settings.text_column is not None:
         request.refuse_settings(("columns",), "documents")
-    table = open_table(files, request)
-    try:
-        table, reading, batches, placement = _decide_and_parse(table, request)
-    except CutInQuotesError:
-        table, reading, batches, placement = _decide_and_parse(table.with_multiline_cells(), request)
+    parsed = None
+    with suppress(IrregularError):
+        parsed = _decide_and_parse(open_table(files, request), request)
+    table, reading, batches, placement = parsed or _decide_and_parse(
+        open_table(files, request, irregular=True), request
+    )
     pa.default_memory_pool().release_unused()
 
     notes = _notes(table, batches)
@@ -92,8 +94,8 @@ def _decide(table: Table, request: Request, later: dict[str, Any]) -> tuple[Tabl
     table.require_everywhere(needed)
     numeric = [name for name in needed if name not in reading.vectors and name != reading.text_column]
     table = with_decimal_marks(table, numeric, request)
-    multiline = any(part.dialect.multiline for part in table.parts)
-    return table, replace(reading, dialect=replace(table.parts[0].dialect, multiline=multiline))
+    irregular = any(part.dialect.irregular for part in table.parts)
+    return table, replace(reading, dialect=replace(table.parts[0].dialect, irregular=irregular))
 
 
 def _parse(table: Table, reading: Reading, request: Request) -> _Parsed:

@@ -27,8 +27,11 @@ def head_rows(width: int) -> int:
     return min(max(_HEAD_CELLS // width, FEWEST_HEAD_ROWS), HEAD_ROWS)
 
 
-class CutInQuotesError(KflockError):
-    """A piece ends inside a quoted cell, so its file must be read from start to end."""
+class IrregularError(KflockError):
+    """A file has turned out not to go on as it began, so it must be opened again as irregular."""
+
+    def __str__(self) -> str:
+        return "The input does not read as it did before. Label it again with kflock predict."
 
 
 class Batch(NamedTuple):

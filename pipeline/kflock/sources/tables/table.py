@@ -12,6 +12,7 @@ from kflock.errors import InputError
 from kflock.sources import arrow, formats
 from kflock.sources.files import DataFile, Files
 from kflock.sources.names import Columns, listing
+from kflock.sources.reading import Reading
 from kflock.sources.source import Request
 from kflock.sources.tables.part import AS_TEXT, FEWEST_HEAD_ROWS, Batch, Part, Span, Usual, head_rows
 from kflock.sources.threads import map_ahead
@@ -85,12 +86,6 @@ class Table:
     def pieces(self) -> list[Piece]:
         return [Piece(part, span) for part in self.parts for span in part.spans()]
 
-    def with_multiline_cells(self) -> "Table":
-        """The same table, with no text file cut into pieces."""
-        return replace(
-            self, parts=[replace(part, dialect=replace(part.dialect, multiline=True)) for part in self.parts]
-        )
-
     def batches(self, wanted: Mapping[str, str]) -> Iterator[tuple[Part, Batch]]:
         """All rows in order. The first batch of each piece, which is mostly all of it, is read ahead on threads."""
 
@@ -156,29 +151,33 @@ def _with_shared_names(parts: list[Part], what: object) -> tuple[list[Part], lis
     return renamed, names
 
 
-def open_table(files: Files, request: Request) -> Table:
-    """Opens every file of a table, and matches their columns."""
+def _as_fitted(earlier: Reading) -> Usual:
+    if not earlier.table or not earlier.columns:
+        return Usual(earlier.dialect)
+    return Usual(earlier.dialect, len(earlier.columns), earlier.columns if earlier.named else None)
+
+
+def open_table(files: Files, request: Request, irregular: bool = False) -> Table:
+    """Opens every file of a table, and matches their columns. See `Dialect` for `irregular`."""
     if files.format == formats.WORKBOOK:
         from kflock.sources.tables.workbook import require_room
 
         require_room(files.files, request.memory)
     open_part = _opener(files.format)
     threads = max(int(min(request.threads, _MOST_THREADS, request.memory / _THREAD_BYTES)), 1)
+    earlier = request.earlier
+    settings = request.settings
+    if settings.text_column is None:
+        settings = settings.model_copy(update={"text_column": earlier.text_column})
 
     def open_like(usual: Usual, file: DataFile) -> Part:
         with reading_from(file):
-            return open_part(file, request.settings, usual)
+            return open_part(file, settings, usual._replace(dialect=replace(usual.dialect, irregular=irregular)))
 
-    earlier = request.earlier
-    fitted_columns = earlier.columns if earlier.table else None
-    as_fitted = Usual(earlier.dialect)
-    if fitted_columns:
-        as_fitted = Usual(earlier.dialect, len(fitted_columns), fitted_columns if earlier.named else None)
-    first = open_like(as_fitted, files.files[0])
+    first = open_like(_as_fitted(earlier), files.files[0])
     # The first file's sheet is not passed on: in another workbook it may be only one of several with data.
-    usual = Usual(
-        replace(first.dialect, sheet=earlier.dialect.sheet), len(first.names), first.names if first.named else None
-    )
+    dialect = replace(first.dialect, sheet=earlier.dialect.sheet)
+    usual = Usual(dialect, len(first.names), first.names if first.named else None)
     others = map_ahead(lambda file: open_like(usual, file), files.files[1:], threads)
 
     parts, names = _with_shared_names([first, *others], files.root)
