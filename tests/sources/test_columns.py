@@ -137,6 +137,12 @@ def test_quantities_named_somewhat_like_labels(kf):
     kf.reads("t.csv")
 
 
+def test_dates_that_became_numbers_are_left_out(kf):
+    dates = {"Joined": 46_000 + NOISE * 90, "created_at": 1_790_000_000_000 + NOISE * 10**9, "day": 20_270_101 + NOISE}
+    FRAME.rename(columns={"a": "time on site"}).assign(**dates).to_csv("t.csv", index=False)
+    assert kf.reads("t.csv")["input"]["left_out"] == dict.fromkeys(dates, "dates")
+
+
 def test_in_a_table_of_word_counts_class_is_a_word(kf, rng):
     words = ["class", "label", "id", *WORDS, *(f"{word}s" for word in WORDS)]
     pd.DataFrame(rng.integers(0, 9, (20, len(words))), columns=words).to_csv("t.csv", index=False)

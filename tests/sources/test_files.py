@@ -44,6 +44,7 @@ def halves(first, second):
         ("A.CSV", "b.txt"),
         ("a.csv", "part-00001"),
         ("a.csv", "a.csv.1"),
+        ("a.log", "b.log"),
         ("a.csv", "b.csv.gz"),
         ("a [1].csv", "b*.csv"),
         ("a.parquet", "parq-000000_0"),

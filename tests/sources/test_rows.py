@@ -138,6 +138,13 @@ def test_a_line_that_is_no_row_is_named(line, cause, kf):
     kf.refuses(write("t.csv", ["name,a,b,c,d", *named_rows()[:30], line, *named_rows()[30:]]), cause)
 
 
+@pytest.mark.parametrize("top", [[",a"], ["Source,a survey", "", "n,a"]], ids=str)
+def test_one_feature_beside_an_index(top, kf):
+    kf.reads(
+        write("t.csv", [*top, *(f"{row},{value}" for row, value in enumerate(ROWS[:, 0] * 3 + ROWS[:, 1]))]), features=1
+    )
+
+
 def test_comments_are_counted(kf):
     lines = [joined(row, ",") for row in ROWS]
     kf.reads(write("t.csv", [*lines[:30], "#1.5,2,3,4", "# checked", *lines[30:]]))

@@ -1,6 +1,7 @@
 """Users' Dask frames and arrays, and Zarr arrays, as Dask arrays whose rows always come in the same order."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import dask
@@ -43,7 +44,9 @@ def _from_frame(frame: Any, earlier: Reading) -> Any:
     dtypes = list(frame.dtypes) if frame.ndim == 2 else [frame.dtype]
     are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
     dtype = np.result_type(*dtypes) if are_plain else np.dtype(np.float64)
-    convert = dask.delayed(functools.partial(_partition_rows, earlier, dtype), name="rows", pure=False)
+    convert = dask.delayed(
+        functools.partial(_partition_rows, replace(earlier, sparse=False), dtype), name="rows", pure=False
+    )
     matrices = [convert(partition) for partition in partitions]
     shapes = dask.compute(*(matrix.shape for matrix in matrices))
     trailing = {shape[1:] for shape in shapes if shape[0]} or {shapes[0][1:]}

@@ -168,12 +168,13 @@ def _data_files(files: list[DataFile], steps: list[str]) -> tuple[list[DataFile]
     """Sorts files into data and companions. Returns the data, and the companions that are worth naming."""
     data = []
     passed_over = []
+    has_only_documentation = all(_DOCUMENTATION.fullmatch(file.name.rpartition("/")[2]) for file in files)  # as *.log
     for file in files:
         name = file.name.rpartition("/")[2]
         if _MARKER.fullmatch(name):
             continue
         is_hidden = name.startswith(".") and not any(step.startswith(".") for step in steps)
-        if is_hidden or file.size == 0 or _DOCUMENTATION.fullmatch(name):
+        if is_hidden or file.size == 0 or (_DOCUMENTATION.fullmatch(name) and not has_only_documentation):
             passed_over.append(file.name)
         elif not _is_set_aside(file, steps):
             data.append(file)

@@ -38,16 +38,17 @@ def files_below(folder: Place, above: tuple[str, ...] = ()) -> Infos:
     real = os.path.realpath(folder.path)
     if real in above:  # a link back up
         return {}
-    infos = {}
-    for name in folder.names():
-        place = folder / name
-        if name.startswith(".") and not Path(place.path).exists():  # editors lock a file with such a link
-            continue
-        info = info_of(place)
-        if info["type"] != "directory":
-            infos[name] = info
-        elif not _TOOL_FOLDER.fullmatch(name):
-            infos |= {f"{name}/{inner}": each for inner, each in files_below(place, (*above, real)).items()}
+    infos: Infos = {}
+    with os.scandir(folder.path) as entries:
+        for entry in entries:
+            name = entry.name
+            if entry.is_dir():
+                inside = {} if _TOOL_FOLDER.fullmatch(name) else files_below(folder / name, (*above, real))
+                infos |= {f"{name}/{inner}": info for inner, info in inside.items()}
+            elif not entry.is_symlink():
+                infos[name] = folder.fs.info(entry)
+            elif entry.is_file() or not name.startswith("."):  # editors lock a file with a hidden, broken link
+                infos[name] = info_of(folder / name)
     return infos
 
 
@@ -104,7 +105,7 @@ def files_matching(folder: Place, steps: list[str]) -> Infos:
         return {}
     if "**" in steps:
         return {name: info for name, info in files_below(folder).items() if matches_pattern(name, steps)}
-    infos = {}
+    infos: Infos = {}
     for name, info in _matches(folder, steps):
         if info["type"] != "directory":
             infos[name] = info

@@ -42,7 +42,7 @@ class Reading:
     weight_column: str | None = None
     text_column: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # why each other column is no feature
-    units: dict[str, str] = field(default_factory=dict)  # the currency or percent sign of each column that has one
+    units: dict[str, str] | None = None  # the currency or percent sign of each column that has one; None if unknown
     missing_values: MissingValues | None = None  # None until the settings say
     dialect: Dialect = field(default_factory=Dialect)
     sparse: bool = False  # whether vectors, or libsvm's lines, become sparse rows

@@ -1,6 +1,6 @@
 """The columns that the settings, or a stored model, ask for. Tables, arrays and frames all choose this way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kflock.config import InputSettings
 from kflock.errors import InputError
@@ -64,38 +64,30 @@ def _named_in_settings(columns: Columns, settings: InputSettings, excluded: set[
 def _select_as_fitted(columns: Columns, settings: InputSettings, fitted: FittedInput, table: bool) -> Selection:
     """New rows need the model's features, but not the ids, weights and other columns that the fitted ones had."""
     earlier = fitted.reading
-    laid_out_alike = earlier.table == table and len(earlier.columns or ()) == columns.width
-    if not columns.names and laid_out_alike:
+    is_laid_out_alike = earlier.table == table and len(earlier.columns or ()) == columns.width
+    if not columns.names and is_laid_out_alike:
         columns = Columns(columns.what, columns.width, earlier.columns)
-    elif not columns.names and columns.width == fitted.width and fitted.idf is None:
+    has_only_features = columns.width == fitted.width and fitted.idf is None
+    if has_only_features and not columns.names:
         return Selection(list(range(columns.width)), set())
 
-    excluded = {position for column in settings.exclude if (position := columns.look_up(column)) is not None}
-    features = None
-    text = None
-    if fitted.idf is not None:
-        text = _find_documents(columns, settings.text_column, earlier.text_column)
-    elif columns.names and (
-        fitted.names or all(columns.look_up(name) is not None for name in earlier.features or [""])
-    ):
-        features = find_features(columns, fitted.feature_names)
-    elif columns.width == fitted.width:
-        excluded = set()
-    else:
-        features = _named_in_settings(columns, settings, excluded)
-
     def look_up(column: int | str | None) -> int | None:
-        position = None if column is None else columns.look_up(column)
-        is_feature_by_position = isinstance(column, int) and (
-            columns.width == fitted.width or position in (features or ())
-        )
-        return None if is_feature_by_position else position
+        return None if column is None or (has_only_features and isinstance(column, int)) else columns.look_up(column)
 
+    excluded = {position for position in map(look_up, settings.exclude) if position is not None}
     id_column = earlier.id_column if settings.id_column is None and columns.names else settings.id_column
-    return Selection(features, excluded, look_up(id_column), look_up(settings.weight_column), text)
+    others = Selection(None, excluded, look_up(id_column), look_up(settings.weight_column))
+    if fitted.idf is not None:
+        text_column = earlier.text_column if settings.text_column is None else settings.text_column
+        return replace(others, text=0 if columns.width == 1 else columns.find(text_column or 0, "input.text_column"))
+    if _has_fitted_names(columns, fitted):
+        return replace(others, features=find_features(columns, fitted.feature_names))
+    return others if has_only_features else replace(others, features=_named_in_settings(columns, settings, excluded))
 
 
-def _find_documents(columns: Columns, asked: int | str | None, fitted: str | None) -> int:
-    if columns.width == 1:
-        return 0
-    return columns.find((fitted or 0) if asked is None else asked, "input.text_column")
+def _has_fitted_names(columns: Columns, fitted: FittedInput) -> bool:
+    """Whether to match by name. A model whose input named nothing still has names such as x3 for its columns."""
+    if not columns.names:
+        return False
+    positional = fitted.reading.features
+    return bool(fitted.names or (positional and all(columns.look_up(name) is not None for name in positional)))

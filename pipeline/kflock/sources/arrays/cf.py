@@ -13,12 +13,12 @@ from kflock.sources.preprocessing.codes import float_type, is_one_of
 # In lower case. Raster tools have names of their own for the fill value.
 _FILLS = ("_fillvalue", "missing_value", "nodata", "nodatavals", "nodata_value", "fill_value", "fillvalue")
 _LIMITS = ("valid_range", "valid_min", "valid_max")
-_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+PACKING = ("scale_factor", "add_offset", "_Unsigned")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 def needs_decoding(array: StoredArray) -> bool:
-    known = {name.lower() for name in (*_FILLS, *_LIMITS, *_PACKING)}
+    known = {name.lower() for name in (*_FILLS, *_LIMITS, *PACKING)}
     return array.fill is not None or any(name.lower() in known for name in array.attributes)
 
 
@@ -31,7 +31,7 @@ def _numbers(attribute: Any) -> list[Any]:
 
 def unpack(attributes: dict[str, Any], stored: Any) -> Any:
     """Applies the scale factor, the offset and the sign that an array's attributes give."""
-    packing = {name: attributes[name] for name in _PACKING if name in attributes}
+    packing = {name: attributes[name] for name in PACKING if name in attributes}
     if not packing:
         return stored
     import xarray as xr

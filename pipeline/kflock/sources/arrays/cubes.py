@@ -21,7 +21,6 @@ from kflock.sources.preprocessing.codes import number_codes
 from kflock.sources.source import Coordinate, Grid, Request, Source
 
 _SLAB_BYTES = 32e6  # of whole rows, read at a time
-_APPLIED_ATTRIBUTES = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "coordinates")
 
 
 def read_zarr(files: Files, request: Request) -> Source:
@@ -94,6 +93,15 @@ def _lazy(array: StoredArray, chunks: dict[str, int]) -> Any:
     )
 
 
+def _as_coordinate(stored: StoredArray) -> Coordinate:
+    """A coordinate of several dimensions is as large as the map, so it is left as it is stored until it is written."""
+    is_small = len(stored.dims) < 2
+    dropped = ("_FillValue", "coordinates", *(cf.PACKING if is_small else ()))
+    attributes = {name: value for name, value in stored.attributes.items() if name not in dropped}
+    values = cf.unpack(stored.attributes, np.asarray(stored.values[...])) if is_small else stored.values
+    return Coordinate(stored.dims, values, attributes)
+
+
 def _coordinates(arrays: Arrays, path: str) -> dict[str, Coordinate]:
     """The coordinates and the CRS of an array. Each is in its own group, or else in the nearest above that fits."""
     array = arrays[path]
@@ -108,10 +116,7 @@ def _coordinates(arrays: Arrays, path: str) -> dict[str, Coordinate]:
             each for each in candidates if each and each is not array and each.sizes.items() <= array.sizes.items()
         )
         if stored := next(fitting, None):
-            attributes = {key: value for key, value in stored.attributes.items() if key not in _APPLIED_ATTRIBUTES}
-            found[name] = Coordinate(
-                stored.dims, cf.unpack(stored.attributes, np.asarray(stored.values[...])), attributes
-            )
+            found[name] = _as_coordinate(stored)
     return found
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,23 +70,18 @@ def refuse_holes(batches: list[LocatedBatch], names: list[str], what: object) ->
 
 def find_units(batches: list[LocatedBatch], reading: Reading, earlier: Reading, what: object) -> dict[str, str]:
     """The sign of each feature that has one. An amount may lack its currency, but 0.2 beside 20% is unclear."""
-    seen: defaultdict[str, set[str]] = defaultdict(set)
+    found = dict(earlier.units or {})
     with_signs = {name for batch in batches for name, units in batch.parsed.units.items() if units - {""}}
     for feature, name in enumerate(reading.features or ()):
-        if name in with_signs or name in earlier.units:
-            for parsed, _, _ in batches:
-                is_empty = feature in parsed.holes and parsed.holes[feature].cells == parsed.rows
-                seen[name] |= set() if is_empty else parsed.units.get(name, {""})
-
-    found = dict(earlier.units)
-    for name, units in seen.items():
+        if name not in with_signs and name not in found:
+            continue
+        units: set[str] = set()
+        for parsed, _, _ in batches:
+            if feature not in parsed.holes or parsed.holes[feature].cells < parsed.rows:
+                units |= parsed.units.get(name, {""})
         if _are_mixed(units):
             raise InputError(f"Column {name!r} of {what} mixes {_in_words(units)}. Write all its cells in one unit.")
-        # Results of format 1 do not say which columns they had, nor which had units.
-        fitted = (
-            {earlier.units.get(name, "")} if name in (earlier.columns or ()) and earlier.dialect.encoding else set()
-        )
-        if _are_mixed(units | fitted):
+        if earlier.units is not None and _are_mixed(units | (fitted := {earlier.units.get(name, "")})):
             raise InputError(
                 f"Column {name!r} of {what} holds {_in_words(units)}, but the model was fitted on {_in_words(fitted)}. "
                 "Write its cells as they were then."

@@ -74,7 +74,7 @@ def _decide(table: Table, numeric: list[str], request: Request) -> str | None:
     if clues.mark:
         return clues.mark
     earlier = request.earlier.dialect
-    if earlier.decimal and earlier.encoding and earlier.delimiter in (None, delimiter):
+    if earlier.decimal and earlier.delimiter == delimiter:
         return earlier.decimal
     if clues.doubtful(delimiter) or delimiter == ";":
         clues.look_at(list(batch.columns.values()) for _, batch in table.batches(dict.fromkeys(numeric, AS_TEXT)))

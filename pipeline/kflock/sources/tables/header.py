@@ -195,6 +195,14 @@ def _is_line_of_sizes(line: Line, body: _Body, head: Head) -> bool:
     return rows >= len(body.rows) and length in (body.width, body.width - 1)
 
 
+def _rise(column: Sequence[str]) -> bool:
+    """Whether cells are row numbers: whole, rising, and at least once by just one."""
+    if not all(map(str.isdecimal, column)):
+        return False
+    steps = np.diff([float(cell) for cell in column])
+    return bool((steps > 0).all() and (steps == 1).any())
+
+
 def _as_header(line: Line, body: _Body) -> list[str] | None:
     """The names in a line that is marked as a comment, or that lacks or adds one cell at an end."""
     row = line.cells
@@ -207,7 +215,7 @@ def _as_header(line: Line, body: _Body) -> list[str] | None:
         if not any(body.columns[-1]):
             return [*row, ""]
         first = body.columns[0]
-        are_row_names = len(set(first)) == len(first) and (0 not in body.numeric or all(map(str.isdigit, first)))
+        are_row_names = len(set(first)) == len(first) and (0 not in body.numeric or _rise(first))
         if are_row_names and len(row) > 1:  # R gives them no name
             return ["", *row]
     return None
@@ -217,42 +225,61 @@ def _shown(line: Line, what: object) -> str:
     return f"Line {line.number + 1} of {what} ({', '.join(line.cells[:8])[:120]})"
 
 
+class _Candidate(NamedTuple):
+    """The line that would be the header."""
+
+    line: Line
+    is_header: bool | None  # None if there is no telling
+
+
+def _candidate_above_numbers(lines: list[Line], body: _Body, expected: Expected) -> _Candidate | None:
+    """The fullest line of words above the first row. Failing that, the numbers of that row may be names."""
+    above = list(itertools.takewhile(lambda line: not body.is_like_a_row(line), lines))
+    for line in lines[: len(above) + 1]:
+        if _has_known_names(line, body, expected):
+            return _Candidate(line, True)
+    words = max(filter(body.is_like_a_header, reversed(above)), key=_filled, default=None)  # the last of equals
+    if words and (2 * _filled(words) > body.width or all(words.cells[1:])):
+        return _Candidate(words, True)
+
+    first_row = lines[len(above)] if len(above) < len(lines) else None
+    are_names = first_row and _numbers_are_names(first_row, body)
+    if words and _filled(words) > 1 and not are_names:
+        return _Candidate(words, True)
+    if first_row is None:
+        return None
+    if are_names is False and body.words_in(first_row):
+        are_names = None
+    names_are_usually_words = expected.usual is not None and all(map(cells.is_word, expected.usual))
+    if are_names is None and (expected.usually_none or names_are_usually_words):
+        return _Candidate(first_row, False)
+    return _Candidate(first_row, None if are_names is None else bool(are_names))
+
+
+def _candidate_above_texts(lines: list[Line], body: _Body, head: Head, expected: Expected) -> _Candidate | None:
+    """The first line that is as wide as the rows, and no padded title."""
+    wide = [line for line in lines if len(line.cells) == body.width]
+    if not wide:
+        return None
+    line = next((line for line in wide if 2 * _filled(line) > body.width), wide[0])
+    for each in (wide[0], line):
+        if _has_known_names(each, body, expected):
+            return _Candidate(each, True)
+    return _Candidate(line, False if expected.usually_none else _texts_are_names(line, body, head))
+
+
 def _find_header(head: Head, body: _Body, expected: Expected, what: object) -> Line | None:
     """The line, as wide as the rows, that names the columns."""
     lines = [line for line in head.lines if not head.syntax.is_comment(line.cells, 0 in body.numeric)]
-    lines += [line for line in head.lines[:1] if not lines]
-    above = list(itertools.takewhile(lambda line: not body.is_like_a_row(line), lines))
-    first_row = lines[len(above)] if len(above) < len(lines) else None
-    for line in lines[: len(above) + 1]:
-        if _has_known_names(line, body, expected):
-            return line
-
-    if not body.numeric:
-        candidate = next((line for line in lines if len(line.cells) == body.width <= 2 * _filled(line) - 1), None)
-        candidate = candidate or next((line for line in lines if len(line.cells) == body.width), None)
-        verdict = candidate and _texts_are_names(candidate, body, head)
+    if body.numeric:
+        candidate = _candidate_above_numbers(lines, body, expected)
     else:
-        worded = [line for line in above if body.is_like_a_header(line)]
-        if head.syntax.delimiter == SPACES:  # a title may have as many words as there are columns
-            worded.reverse()
-        best = max(worded, key=_filled, default=None)
-        if best and 2 * _filled(best) > body.width:
-            return best
-        candidate = first_row
-        verdict = first_row and _numbers_are_names(first_row, body)
-        if best and not verdict and _filled(best) > 1:
-            return best
-        if first_row and verdict is False and body.words_in(first_row):
-            verdict = None
+        candidate = _candidate_above_texts(lines, body, head, expected)
     if candidate is None:
         return None
-    if expected.header:
-        return candidate
-    if expected.usually_none and not (verdict and body.numeric):
-        return None
-    if verdict is None and not (expected.usual and body.numeric and all(map(cells.is_word, expected.usual))):
-        raise InputError(f"{_shown(candidate, what)} may be a header or a row. Set input.header to true or false.")
-    return candidate if verdict else None
+    if candidate.is_header is None and not expected.header:
+        raise InputError(f"{_shown(candidate.line, what)} may be a header or a row. Set input.header to true or false.")
+    return candidate.line if candidate.is_header or expected.header else None
 
 
 def _refuse_second_header(head: Head, body: _Body, header: Line, what: object) -> None:
@@ -267,7 +294,9 @@ def _refuse_second_header(head: Head, body: _Body, header: Line, what: object) -
             has_only_dashes = all(cell in ("", "-") for cell in line.cells)
             is_second = has_only_dashes or (bool(words) and len(words) > len(body.numbers_in(line)))
         elif line.number == header.number - 1:
-            is_second = len(words) == len(body.numeric) > 1 and head.syntax.delimiter != SPACES
+            # Where spaces part the cells, a title may have as many words as there are columns.
+            is_full = len(words) == len(body.numeric) and _filled(line) > 1
+            is_second = is_full and head.syntax.delimiter != SPACES
         else:
             continue
         if is_second:
@@ -282,7 +311,7 @@ def _refuse_misfit(line: Line, body: _Body, head: Head, what: object) -> None:
     delimiter = head.syntax.delimiter
     if delimiter == "," and (len(line.cells), body.width) == (1, 2) and all(map(str.isdigit, body.columns[1])):
         raise InputError(f"{what} may be two columns, or one with decimal commas. Set input.delimiter to ',' or ';'.")
-    are_names = all(len(cell.split()) < 3 for cell in line.cells)
+    are_names = all(len(cell.split()) < 2 for cell in line.cells)
     is_misfit = abs(len(line.cells) - body.width) == 1 or are_names
     if delimiter != SPACES and not line.has_hash and 1 < len(line.cells) != body.width and is_misfit:
         raise InputError(
@@ -299,10 +328,9 @@ def find_top(head: Head, expected: Expected, delimiter_is_given: bool, what: obj
         _refuse_second_header(head, body, header, what)
         titles = [line for line in head.lines if line.number < header.number]
         names = [header.cells[0].removeprefix("# "), *header.cells[1:]]
-        below = [line.number for line in head.lines if line.number > header.number]
-        return Top(
-            names, below[0] if below else header.number + 1 + "".join(header.cells).count("\n"), titles, body.numeric
-        )
+        header_lines = 1 + "".join(header.cells).count("\n")
+        following = (line.number for line in head.lines if line.number > header.number)
+        return Top(names, next(following, header.number + header_lines), titles, body.numeric)
 
     titles = list(itertools.takewhile(lambda line: _is_title(line, body, head), head.lines))
     if len(titles) == len(head.lines):
@@ -312,6 +340,7 @@ def find_top(head: Head, expected: Expected, delimiter_is_given: bool, what: obj
         if names_above := _as_header(titles[-1], body):
             return Top(names_above, first_row.number, titles[:-1], body.numeric)
         is_one_cell = len(titles[-1].cells) == 1
-        if not _is_line_of_sizes(titles[-1], body, head) and not (delimiter_is_given and is_one_cell):
+        is_set_apart = titles[-1].number + 1 < first_row.number and abs(len(titles[-1].cells) - body.width) > 1
+        if not (_is_line_of_sizes(titles[-1], body, head) or is_set_apart or (delimiter_is_given and is_one_cell)):
             _refuse_misfit(titles[-1], body, head, what)
     return Top(None, first_row.number, titles, body.numeric)

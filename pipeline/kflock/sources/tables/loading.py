@@ -15,7 +15,7 @@ from kflock.sources import formats
 from kflock.sources.files import Files
 from kflock.sources.names import listing
 from kflock.sources.parts import Parts, SparseParts
-from kflock.sources.reading import Reading
+from kflock.sources.reading import EMPTY, Reading
 from kflock.sources.source import ARRAY_SETTINGS, Request, Source
 from kflock.sources.tables import checks
 from kflock.sources.tables.checks import LocatedBatch
@@ -24,7 +24,7 @@ from kflock.sources.tables.parsing import ParsedBatch, parse_piece
 from kflock.sources.tables.part import IrregularError
 from kflock.sources.tables.placement import Placement
 from kflock.sources.tables.roles import assign_roles
-from kflock.sources.tables.samples import sample_columns
+from kflock.sources.tables.samples import TEXT, sample_columns
 from kflock.sources.tables.table import Table, open_table
 from kflock.sources.threads import map_ahead
 
@@ -89,10 +89,15 @@ def _decide_and_parse(table: Table, request: Request) -> _Parsed:
 
 def _decide(table: Table, request: Request, later: dict[str, Any]) -> tuple[Table, Reading]:
     """Decides the reading of a table, and gives its files their decimal mark."""
-    reading = assign_roles(table, sample_columns(table, request.missing_values, later), request)
+    samples = sample_columns(table, request.missing_values, later)
+    reading = assign_roles(table, samples, request)
+    if not (reading.features or reading.text_column or EMPTY in reading.left_out.values()):
+        raise _no_features(table, reading)
     needed = [*(reading.features or ()), *filter(None, (reading.weight_column, reading.text_column))]
     table.require_everywhere(needed)
     numeric = [name for name in needed if name not in reading.vectors and name != reading.text_column]
+    if table.parts[0].typed:
+        numeric = [name for name in numeric if samples[name].kind == TEXT]
     table = with_decimal_marks(table, numeric, request)
     irregular = any(part.dialect.irregular for part in table.parts)
     return table, replace(reading, dialect=replace(table.parts[0].dialect, irregular=irregular))

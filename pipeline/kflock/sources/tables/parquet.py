@@ -13,7 +13,6 @@ from kflock.config import InputSettings
 from kflock.sources import arrow
 from kflock.sources.files import DataFile
 from kflock.sources.names import made_distinct
-from kflock.sources.reading import Dialect
 from kflock.sources.source import require_shape
 from kflock.sources.tables.part import Batch, Part, Span, Usual, head_rows
 
@@ -144,7 +143,6 @@ def open_parquet(file: DataFile, settings: InputSettings, usual: Usual) -> Part:
         names=made_distinct([name or f"x{position}" for position, name in enumerate(names)]),
         typed=True,
         index=frozenset(index),
-        dialect=Dialect(decimal="."),
         metadata=metadata,
         schema=schema,
         index_range=index_range,

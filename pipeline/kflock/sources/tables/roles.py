@@ -31,6 +31,12 @@ _LABEL_WORDS = re.compile(
     r"((.* )?(class(es)?|labels?|clusters?)|((true|real|actual|binary) )?targets?|ground truth)"
     r"( (id|no|nr|number|index|idx|code|value|variable|true|pred|predicted|encoded|\d+))?"
 )
+_DATE_WORDS = re.compile(
+    r"(.* )?(date|datetime|day|time|timestamp|ts|epoch|dob|birthday|born|since|until|due|signup|login|seen"
+    r"|joined|created|updated|modified|opened|closed|started|ended|registered|hired)( .*)?|.+ (at|on)"
+)
+# From about 1955 to 2065: as a spreadsheet's days, as digits, and as Unix seconds (from 2001) or milliseconds.
+_DATE_RANGES = ((20_000, 60_000), (19_550_101, 20_651_231), (1e9, 3e9), (1e11, 3e12))
 _CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
 
 _FEWEST_ROWS = 10  # in fewer, numbers count up or differ by chance
@@ -38,6 +44,10 @@ _EXACT_DIGITS = 15  # that a float64 holds, so a longer number is no quantity
 _FEWEST_WORDS = 100  # columns in a table of word counts
 _LONGEST_PAIR = 2
 _LONGEST_DENSE = 1000  # mostly empty vectors that are longer become sparse rows
+
+
+def _words_of(name: str) -> str:
+    return _CAMEL_CASE_GAP.sub(" ", name).strip().lower()
 
 
 def _is_id(name: str, sample: Sample) -> bool:
@@ -76,12 +86,21 @@ def _is_code(name: str, sample: Sample) -> bool:
 
 def _is_label(name: str, sample: Sample) -> bool:
     """Named like the answer to a classification, which would give the clusters away or distort them."""
-    return sample.kind != TEXT and bool(_LABEL_WORDS.fullmatch(_CAMEL_CASE_GAP.sub(" ", name).strip().lower()))
+    return sample.kind != TEXT and bool(_LABEL_WORDS.fullmatch(_words_of(name)))
+
+
+def _is_date(name: str, sample: Sample) -> bool:
+    """Dates that a spreadsheet or JSON has turned into numbers. As text they would be left out too."""
+    if sample.kind != NUMBERS or not _DATE_WORDS.fullmatch(_words_of(name)):
+        return False
+    numbers = sample.numbers
+    return len(numbers) > 0 and any(first <= numbers.min() and numbers.max() <= last for first, last in _DATE_RANGES)
 
 
 # The first rule that holds gives the reason why a column is no feature.
 _RULES: dict[str, Callable[[str, Sample], bool]] = {
     "a label": _is_label,
+    "dates": _is_date,
     AN_ID: _is_id,
     A_COUNTER: _is_counter,
     "a code": _is_code,
@@ -136,11 +155,11 @@ def _choose_features(table: Table, samples: dict[str, Sample], usable: list[str]
     return vectors or numbers, {name: reason for name in usable if name not in features}
 
 
-def _refuse_cut_vectors(table: Table, samples: dict[str, Sample]) -> None:
-    for name, sample in samples.items():
+def _refuse_cut_vectors(table: Table, samples: list[Sample]) -> None:
+    for sample in samples:
         if sample.kind == TEXT and all(re.fullmatch(r"\[+-?[\d.]+(e-?\d+)?", cell) for cell in sample.texts):
             raise InputError(
-                f"Column {name!r} of {table} holds the start of a vector, which the delimiter cuts up. "
+                f"Column {sample.name!r} of {table} holds the start of a vector, which the delimiter cuts up. "
                 "Put each vector in quotes, or set input.delimiter."
             )
 
@@ -152,7 +171,6 @@ def assign_roles(table: Table, samples: dict[str, Sample], request: Request) -> 
     asked = None if selection.features is None else [table.names[position] for position in selection.features]
     if selection.text is not None:
         asked = []
-    _refuse_cut_vectors(table, samples)
 
     index = table.index
     trust_names = table.named and not _names_are_words(table)
@@ -165,6 +183,7 @@ def assign_roles(table: Table, samples: dict[str, Sample], request: Request) -> 
     }
     id_column = _name_at(table, selection.id) or _choose_id(table, samples, reasons)
     if asked is None:
+        _refuse_cut_vectors(table, [samples[name] for name in free])
         features, passed_over = _choose_features(table, samples, [name for name in free if name not in reasons])
         reasons |= passed_over
     else:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from kflock.arrays import Floats
 from kflock.sources import arrow
 from kflock.sources.reading import EMPTY, MissingValues
 from kflock.sources.tables import cells, vectors
@@ -65,6 +66,13 @@ class Sample:
             if not pa.types.is_floating(array.type) and not array.type.num_fields:
                 found += [cell.strip() for cell in arrow.to_texts(array).to_pylist() if cell is not None]
         return [cell for cell in found if cell.lower() not in self._missing_texts]
+
+    @property
+    def numbers(self) -> Floats:
+        """The first values of a column of numbers, as far as they are plainly written."""
+        values = self._first_values
+        numbers = cells.parse(values, None).values if arrow.is_text(values.type) else arrow.to_floats(values)
+        return numbers[~np.isnan(numbers)]
 
     @functools.cached_property
     def are_whole(self) -> bool:

@@ -1,6 +1,7 @@
 """A sheet of a workbook. Calamine reads it, and it is then laid out and parsed as delimited text is."""
 
 import csv
+import functools
 import io
 import itertools
 import zipfile
@@ -52,6 +53,7 @@ def _holds_data(sheet: Any, documents: bool) -> bool:
 def _choose_sheet(book: Any, settings: InputSettings, usual: Usual, file: DataFile) -> Any:
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names = {folded(each.name): each.name for each in sheets}
+    load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     asked = settings.sheet
     if isinstance(asked, int) and str(asked) not in names and 0 <= asked < len(sheets):
         asked = sheets[asked].name
@@ -60,9 +62,9 @@ def _choose_sheet(book: Any, settings: InputSettings, usual: Usual, file: DataFi
     if asked is None and folded(usual.dialect.sheet or "") in names:
         asked = usual.dialect.sheet
     if asked is not None:
-        return book.get_sheet_by_name(names[folded(str(asked))])
+        return load(names[folded(str(asked))])
 
-    visible = [book.get_sheet_by_name(each.name) for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    visible = [load(each.name) for each in sheets if each.visible == SheetVisibleEnum.Visible]
     with_data = [sheet for sheet in visible if _holds_data(sheet, settings.text_column is not None)]
     candidates = with_data or [sheet for sheet in visible if sheet.height]
     if not candidates:
