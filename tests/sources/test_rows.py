@@ -42,11 +42,11 @@ def test_in_a_csv_file_such_a_quote_is_reported(odd, kf):
     kf.refuses(write("t.csv", named_rows(",", words)), "Line 9 ")
 
 
-@pytest.mark.parametrize("mark", ",\t")
-def test_line_breaks_in_quotes_that_come_late(mark, kf, small_pieces):
+@pytest.mark.parametrize(("mark", "name"), [(",", "t.csv"), (",", "t.txt"), ("\t", "t.txt")])
+def test_line_breaks_in_quotes_that_come_late(mark, name, kf, small_pieces):
     names = [f"n{row}" + "\nmore" * 60 * (row == 500) for row in range(600)]
-    pd.concat([FRAME] * 10).set_axis(names).to_csv("t.txt", sep=mark, index_label="name")
-    assert kf.reads("t.txt", groups=np.tile(GROUP, 10))["ids"].tolist() == names
+    pd.concat([FRAME] * 10).set_axis(names).to_csv(name, sep=mark, index_label="name")
+    assert kf.reads(name, groups=np.tile(GROUP, 10))["ids"].tolist() == names
     assert kf.export("--with-input").id.tolist() == names
 
 

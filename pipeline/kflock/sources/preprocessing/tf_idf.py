@@ -30,6 +30,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U00
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e4e"  # vowel signs are no \w
 _RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[{_MARKS}]){{2,}})")
 _LONGEST_TERM = 100
+_PLAIN_TERM = f"^[a-z0-9_]{{2,{_LONGEST_TERM}}}$"
 
 
 def terms_of(text: str) -> list[str]:
@@ -55,23 +56,31 @@ def _whole(stored: Any) -> Any:
     return stored[0 : stored.shape[0]]
 
 
-def _ones(columns: Any, ends: Any, width: int) -> Matrix:
-    return scipy.sparse.csr_matrix((np.ones(len(columns), np.float32), columns, ends), (len(ends) - 1, width))
+def _terms_of_words(words: Any) -> tuple[Matrix, Any]:
+    """How often each word holds each term, and those terms. Python splits only the words that are not one already."""
+    lowered = pc.ascii_lower(words)
+    is_term = arrow.to_numpy(pc.match_substring_regex(lowered, _PLAIN_TERM))
+    split = [
+        _remembered_terms_of(word) if len(word) <= _LONGEST_REMEMBERED else terms_of(word)
+        for word in words.filter(arrow.from_numpy(~is_term)).to_pylist()
+    ]
+    found = [lowered.filter(arrow.from_numpy(is_term)), arrow.from_texts(list(itertools.chain.from_iterable(split)))]
+    terms = pa.concat_arrays(found).dictionary_encode()
+    owners = np.concatenate([np.flatnonzero(is_term), np.flatnonzero(~is_term).repeat([len(each) for each in split])])
+    cells = np.ones(len(owners), np.float32), (owners, arrow.to_numpy(terms.indices))
+    return scipy.sparse.csr_matrix(cells, (len(words), len(terms.dictionary))), terms.dictionary
 
 
 def _count(texts: Any, spool: Spool) -> TermCounts:
-    """Arrow counts the words between spaces, so Python splits only the distinct ones into terms."""
+    """Counts the words between spaces, and from those the terms."""
     words = pc.ascii_split_whitespace(texts)
     coded = words.flatten().dictionary_encode()
-    word_counts = _ones(arrow.to_numpy(coded.indices), arrow.to_numpy(words.offsets), len(coded.dictionary))
-    split = [
-        _remembered_terms_of(word) if len(word) <= _LONGEST_REMEMBERED else terms_of(word)
-        for word in coded.dictionary.to_pylist()
-    ]
-    terms = arrow.from_texts(list(itertools.chain.from_iterable(split))).dictionary_encode()
-    counts = word_counts @ _ones(arrow.to_numpy(terms.indices), np.cumsum([0, *map(len, split)]), len(terms.dictionary))
+    cells = np.ones(len(coded), np.float32), arrow.to_numpy(coded.indices), arrow.to_numpy(words.offsets)
+    word_counts = scipy.sparse.csr_matrix(cells, (len(texts), len(coded.dictionary)))
+    terms_in_words, terms = _terms_of_words(coded.dictionary)
+    counts = word_counts @ terms_in_words
     documents = np.bincount(counts.indices, minlength=counts.shape[1]).astype(np.int32)
-    return TermCounts(spool.keep(counts), spool.keep_texts(terms.dictionary), spool.keep(documents))
+    return TermCounts(spool.keep(counts), spool.keep_texts(terms), spool.keep(documents))
 
 
 def count_terms(column: Any, spool: Spool) -> list[TermCounts]:

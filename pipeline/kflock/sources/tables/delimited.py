@@ -22,7 +22,7 @@ from kflock.sources.tables import delimiter, lines
 from kflock.sources.tables.header import Expected, find_top
 from kflock.sources.tables.lines import TextFile
 from kflock.sources.tables.part import AS_NUMBERS, Batch, IrregularError, Part, Span, Usual
-from kflock.sources.tables.records import WHOLE_LINES, Record, Syntax, is_blank
+from kflock.sources.tables.records import Record, Syntax, is_blank
 
 _USUAL_MISSING = ["", "NA", "N/A", "n/a", "NULL", "null", "None", "?", r"\N"]  # the others take the slower way, as text
 _LINES_OF_LATER_FILES = 30  # are enough where the first file has shown what to expect
@@ -49,22 +49,18 @@ class DelimitedPart(Part):
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         line = 0  # of the span
         to_skip = 0 if span.start else self.first_line
-        unfinished = ""
+        unfinished = b""  # a record whose quote is still open
         for stretch in self.text.stretches(span, head):
             if to_skip:
                 *skipped, stretch = stretch.split(b"\n", to_skip)
                 to_skip -= len(skipped)
                 line += len(skipped)
-            if not stretch:
-                continue
-            batch = None if unfinished else self._parse_plain(stretch, wanted)
-            if batch:
-                line += batch.rows
-            else:
-                text = unfinished + self.text.decode(stretch)
-                batch, unfinished = self._parse_untidy(text, wanted, span, line, is_last=False)
-                line += text.count("\n") - unfinished.count("\n")
-            yield batch
+            if stretch := unfinished + stretch:
+                parsed = self._parse_plain(stretch, wanted)
+                batch, unfinished = parsed or self._parse_untidy(stretch, wanted, span, line, is_last=False)
+                yield batch
+                if span.stop is None or unfinished:  # or else nothing follows
+                    line += lines.line_breaks(stretch) - lines.line_breaks(unfinished)
         if unfinished and span.stop not in (None, self.file.size):
             raise IrregularError  # the piece ends inside a quoted cell
         if unfinished:
@@ -95,27 +91,37 @@ class DelimitedPart(Part):
         )
         return Batch(len(table), dict(zip(types, map(arrow.plain, table.columns), strict=True)))
 
-    def _parse_plain(self, stretch: bytes, wanted: Mapping[str, str]) -> Batch | None:
-        """Parses a stretch in which each line is one row. Returns None for any other."""
+    def _parse_plain(self, stretch: bytes, wanted: Mapping[str, str]) -> tuple[Batch, bytes] | None:
+        """Parses a stretch that has nothing but rows, and returns its end if that is an unfinished one. Else None."""
         has_quotes = b'"' in stretch
-        if self.syntax.padded or (has_quotes and self.syntax.delimiter == WHOLE_LINES):
+        if self.syntax.padded or (has_quotes and self.syntax.quotes_are_letters):
             return None
         if b"#" in stretch and re.search(rb'^[ "]*#', stretch, re.MULTILINE):
             return None
-        if has_quotes:
+        end = len(stretch)
+        rows = None  # to expect, where Arrow might take several lines for one
+        if has_quotes and self.dialect.irregular and self.syntax.is_csv:
+            ends = self.syntax.record_ends(stretch)
+            if not len(ends):
+                return None
+            end = int(ends[-1])
+            rows = len(ends)
+        elif has_quotes:
             last_line = stretch[stretch.rfind(b"\n", 0, -1) + 1 :]
             if not self.syntax.closes_its_quotes(self.text.decode(last_line).rstrip("\n")):
                 return None
+            rows = lines.line_breaks(stretch)
         try:
-            batch = self._parse(stretch, wanted)
+            batch = self._parse(stretch[:end], wanted)
         except pa.ArrowInvalid:
             return None
-        return batch if batch.rows == lines.line_breaks(stretch) and not _may_have_blank_rows(batch) else None
+        return None if rows not in (None, batch.rows) or _may_have_blank_rows(batch) else (batch, stretch[end:])
 
     def _parse_untidy(
-        self, text: str, wanted: Mapping[str, str], span: Span, line: int, is_last: bool
-    ) -> tuple[Batch, str]:
+        self, stretch: bytes, wanted: Mapping[str, str], span: Span, line: int, is_last: bool
+    ) -> tuple[Batch, bytes]:
         """Parses any stretch, and returns its end if that is an unfinished record. It starts at `line` of the span."""
+        text = self.text.decode(stretch)
         records, unfinished, broken = self.syntax.records(text, is_last)
         rows = []
         comments = []
@@ -133,19 +139,19 @@ class DelimitedPart(Part):
             raise InputError(
                 f"Line {number} of {self.file} opens a quote that is never closed where its cell ends. Mend that line."
             )
-        if not rows:
-            return Batch(0, {name: arrow.from_texts([]) for name in wanted}, tuple(comments)), unfinished
-        batch = self._parse("\n".join([*rows, ""]).encode(), wanted)
-        return batch._replace(comments=tuple(comments)), unfinished
+        if rows:
+            batch = self._parse("\n".join([*rows, ""]).encode(), wanted)
+        else:
+            batch = Batch(0, {name: arrow.from_texts([]) for name in wanted})
+        return batch._replace(comments=tuple(comments)), unfinished.encode()
 
     def _is_plain(self, record: str) -> bool:
-        starts_with_a_value = record[:1].isalnum() or record.startswith("-")
-        return (
-            starts_with_a_value
-            and not self.syntax.padded
-            and '"' not in record
-            and record.count(self.syntax.delimiter) == self.syntax.width - 1
-        )
+        """Whether a record is a row as it stands, which is quicker to see than to split it."""
+        first = record.removeprefix('"')[:1]
+        if self.syntax.padded or not (first.isalnum() or first == "-"):
+            return False
+        outside_quotes = "".join(record.split('"')[::2]) if '"' in record else record
+        return record.count('"') % 2 == 0 and outside_quotes.count(self.syntax.delimiter) == self.syntax.width - 1
 
     def _fitted_to_width(self, row: list[str], record: Record, span: Span, line: int) -> str:
         """A row as standard CSV. Delimiters at its end, and doubled tabs, may have given it too many cells."""

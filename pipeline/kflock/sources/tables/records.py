@@ -10,13 +10,16 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from kflock.arrays import Indices
 from kflock.sources.tables import cells
 
 SPACES = " "  # any run of spaces and tabs
 WHOLE_LINES = "\x1f"  # a delimiter that no text holds, so that each line is one cell
 _CSV_DELIMITERS = ",;"
 _NUMBERS_IN_A_ROW = 3  # a line of prose may have as many commas as a row, but hardly so many numbers between them
-_SPACED_CELL = re.compile(r'"(?:[^"]|"")*"(?![^ ])|[^ ]+')
+_SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?![^ ])|([^ ]+)')
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # its default is less than a long document
 
@@ -42,6 +45,10 @@ class Syntax:
     width: int
     is_csv: bool  # by its name. In other files a quote may be a letter like any other
     padded: bool = False  # a space follows each delimiter
+
+    @property
+    def quotes_are_letters(self) -> bool:
+        return self.delimiter == WHOLE_LINES and not self.is_csv
 
     def split(self, record: str) -> list[str]:
         if '"' in record or self.padded:
@@ -72,28 +79,24 @@ class Syntax:
 
     def _is_row(self, line: str) -> bool:
         """Whether a line is a whole row by itself, if its quotes are taken as letters."""
-        row = line.split(self.delimiter)
-        if len(row) != self.width or self.delimiter == WHOLE_LINES:
+        if line.count(self.delimiter) != self.width - 1 or self.delimiter == WHOLE_LINES:
             return False
         if self.delimiter not in _CSV_DELIMITERS:
             return True
-        return sum(cells.is_number(cell.strip()) for cell in row) >= _NUMBERS_IN_A_ROW
+        return sum(cells.is_number(cell.strip()) for cell in line.split(self.delimiter)) >= _NUMBERS_IN_A_ROW
 
     def _single_spaced(self, line: str) -> str:
         line = line.replace("\t", " ")
         if '"' not in line:
             return " ".join(filter(None, line.split(" ")))
-        row = _SPACED_CELL.findall(line)
-        return self.join(
-            [cell[1:-1].replace('""', '"') if cell[0] == cell[-1] == '"' and len(cell) > 2 else cell for cell in row]
-        )
+        return self.join([quoted.replace('""', '"') or bare for quoted, bare in _SPACED_CELL.findall(line)])
 
     def records(self, text: str, is_last: bool) -> Records:
         """Cuts whole lines of text into records. `is_last` says that the file ends with them."""
         lines = text.split("\n")[:-1]
         if self.delimiter == SPACES:
             return Records([Record(number, self._single_spaced(line)) for number, line in enumerate(lines)])
-        if self.delimiter == WHOLE_LINES and not self.is_csv:
+        if self.quotes_are_letters:
             return Records(
                 [Record(number, self.join([line]) if '"' in line else line) for number, line in enumerate(lines)]
             )
@@ -105,7 +108,7 @@ class Syntax:
             line = record = lines[number]
             if not self.closes_its_quotes(line):
                 following = next((lines[at] for at in range(number + 1, len(lines)) if lines[at].strip()), "")
-                swallows_a_row = self._is_row(line) and self._is_row(following)
+                swallows_a_row = self._is_row(following) and self._is_row(line)
                 if not swallows_a_row and (spanning := self._patterns["record"].match(text, position)):
                     line = record = spanning[0]
                 elif not swallows_a_row and not is_last and self._patterns["unfinished"].match(text, position):
@@ -118,6 +121,21 @@ class Syntax:
             number += line.count("\n") + 1
             position += len(line) + 1
         return Records(records)
+
+    def record_ends(self, stretch: bytes) -> Indices:
+        """Where the records of some standard CSV end, found far faster than by `records`.
+
+        There are none if a quote is anywhere but at the edge of a cell, or if it might swallow a row.
+        """
+        text = np.frombuffer(stretch, np.uint8)
+        quotes, breaks, delimiters = (np.flatnonzero(text == ord(sign)) for sign in ('"', "\n", self.delimiter))
+        beside_quotes = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
+        is_quoted = quotes.searchsorted(breaks) % 2 == 1
+        is_full = np.diff(delimiters.searchsorted(breaks), prepend=0) == self.width - 1
+        might_swallow = self.delimiter != WHOLE_LINES and (is_quoted[:-1] & is_full[:-1] & is_full[1:]).any()
+        if might_swallow or not np.isin(beside_quotes, list(f'"\n{self.delimiter}'.encode())).all():
+            return breaks[:0]
+        return breaks[~is_quoted] + 1
 
     def is_comment(self, row: list[str], numbers_first: bool) -> bool:
         """Whether a row that may start with # is a comment, rather than a hashtag, an order number or #DIV/0!."""

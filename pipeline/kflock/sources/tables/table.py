@@ -19,7 +19,8 @@ from kflock.sources.threads import map_ahead
 from kflock.storage import reading_from
 
 _MOST_THREADS = 16  # beyond this, storage or the interpreter lock is the limit
-_THREAD_BYTES = 120e6  # a stretch of a wide table, Arrow's parse of it, and two batches of numbers
+_THREAD_BYTES = 60e6  # a stretch, Arrow's parse of it, and two batches of numbers
+_COLUMN_BYTES = 12_000  # more for each column: its buffers, and its share of a wide table's longer stretches
 
 
 class Piece(NamedTuple):
@@ -164,7 +165,6 @@ def open_table(files: Files, request: Request, irregular: bool = False) -> Table
 
         require_room(files.files, request.memory)
     open_part = _opener(files.format)
-    threads = max(int(min(request.threads, _MOST_THREADS, request.memory / _THREAD_BYTES)), 1)
     earlier = request.earlier
     settings = request.settings
     if settings.text_column is None:
@@ -175,6 +175,8 @@ def open_table(files: Files, request: Request, irregular: bool = False) -> Table
             return open_part(file, settings, usual._replace(dialect=replace(usual.dialect, irregular=irregular)))
 
     first = open_like(_as_fitted(earlier), files.files[0])
+    thread_bytes = _THREAD_BYTES + _COLUMN_BYTES * len(first.names)
+    threads = max(int(min(request.threads, _MOST_THREADS, request.memory / thread_bytes)), 1)
     # The first file's sheet is not passed on: in another workbook it may be only one of several with data.
     dialect = replace(first.dialect, sheet=earlier.dialect.sheet)
     usual = Usual(dialect, len(first.names), first.names if first.named else None)
