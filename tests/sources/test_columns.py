@@ -43,6 +43,7 @@ WRITTEN = {
     "PyTorch": lambda row: f"tensor({row.tolist()}, device='cuda:0')",
     "Postgres": lambda row: "{" + joined(row, ",") + "}",
     "a tuple": lambda row: str(tuple(row.tolist())),
+    "no brackets": lambda row: joined(row, ";"),
     "a batch of one": lambda row: str([row.tolist()]),
 }
 
@@ -93,6 +94,11 @@ def test_long_sparse_vectors_stay_sparse(kf):
 def test_unsound_vectors_are_never_passed_over(cells, cause, kf):
     pd.DataFrame({"stars": NOISE, "vector": cells}).to_csv("t.csv", index=False)
     kf.refuses("t.csv", cause)
+
+
+def test_embeddings_as_bytes_are_not_passed_over(kf):
+    pq.write_table(pa.table({"stars": NOISE, "embedding": [row.tobytes() for row in ROWS]}), "t.parquet")
+    kf.refuses("t.parquet", "cannot read as vectors")
 
 
 def test_vectors_that_the_delimiter_cuts_up(kf):

@@ -135,7 +135,7 @@ class Syntax:
         might_swallow = self.delimiter != WHOLE_LINES and (is_quoted[:-1] & is_full[:-1] & is_full[1:]).any()
         if might_swallow or not np.isin(beside_quotes, list(f'"\n{self.delimiter}'.encode())).all():
             return breaks[:0]
-        return breaks[~is_quoted] + 1
+        return np.asarray(breaks[~is_quoted] + 1)
 
     def is_comment(self, row: list[str], numbers_first: bool) -> bool:
         """Whether a row that may start with # is a comment, rather than a hashtag, an order number or #DIV/0!."""

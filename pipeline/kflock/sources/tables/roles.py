@@ -37,6 +37,8 @@ _DATE_WORDS = re.compile(
 )
 # From about 1955 to 2065: as a spreadsheet's days, as digits, and as Unix seconds (from 2001) or milliseconds.
 _DATE_RANGES = ((20_000, 60_000), (19_550_101, 20_651_231), (1e9, 3e9), (1e11, 3e12))
+_EMBEDDING_WORDS = re.compile(r"(.* )?(embeddings?|emb)")
+_START_OF_VECTOR = re.compile(r"\[+-?[\d.]+(e-?\d+)?")
 _CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
 
 _FEWEST_ROWS = 10  # in fewer, numbers count up or differ by chance
@@ -155,12 +157,19 @@ def _choose_features(table: Table, samples: dict[str, Sample], usable: list[str]
     return vectors or numbers, {name: reason for name in usable if name not in features}
 
 
-def _refuse_cut_vectors(table: Table, samples: list[Sample]) -> None:
+def _refuse_unread_vectors(table: Table, samples: list[Sample]) -> None:
+    """Stops at what seems to be vectors but cannot be read as such, rather than cluster the numbers beside it."""
     for sample in samples:
-        if sample.kind == TEXT and all(re.fullmatch(r"\[+-?[\d.]+(e-?\d+)?", cell) for cell in sample.texts):
+        if sample.kind == TEXT and all(map(_START_OF_VECTOR.fullmatch, sample.texts)):
             raise InputError(
                 f"Column {sample.name!r} of {table} holds the start of a vector, which the delimiter cuts up. "
                 "Put each vector in quotes, or set input.delimiter."
+            )
+        is_unread = sample.kind not in (NUMBERS, VECTORS, EMPTY) and _EMBEDDING_WORDS.fullmatch(_words_of(sample.name))
+        if is_unread and not any(other.kind == VECTORS for other in samples):
+            raise InputError(
+                f"Column {sample.name!r} of {table} holds {sample.kind}, which kflock cannot read as vectors. "
+                "Store them as lists of numbers, or add the column to input.exclude."
             )
 
 
@@ -183,7 +192,7 @@ def assign_roles(table: Table, samples: dict[str, Sample], request: Request) -> 
     }
     id_column = _name_at(table, selection.id) or _choose_id(table, samples, reasons)
     if asked is None:
-        _refuse_cut_vectors(table, [samples[name] for name in free])
+        _refuse_unread_vectors(table, [samples[name] for name in free])
         features, passed_over = _choose_features(table, samples, [name for name in free if name not in reasons])
         reasons |= passed_over
     else:

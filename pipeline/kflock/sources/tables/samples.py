@@ -22,6 +22,10 @@ RAGGED = "lists of differing lengths"
 _MOST_FILES = 50  # that are sampled only for more rows
 _JUDGED_VECTORS = 20
 _JUDGED_CELLS = 100  # spread over the sample, to tell numbers from text
+_JUDGED_LETTERS = 400  # of each
+_PYTHON_WORDS = re.compile(r"[A-Za-z][\w.]*(\(|$)|\w+=[^,)]*|(?i:nan|inf|null|none)")  # array(, dtype=float32
+_WORD = re.compile(r"[^\W\deE]{2}")
+_BARE_DECIMALS = re.compile(r"(-?\d\.\d+(e-?\d+)?[,; ]+){3}[-+.,;\de ]+")
 _WHOLE = re.compile(r"[0-9]{1,39}")
 
 
@@ -131,9 +135,11 @@ class Sample:
 
 
 def _is_vector_text(cell: str) -> bool:
-    """Unlike a text that only starts with a bracket, such as "[1] Introduction [draft]", it has no words."""
-    without_python = re.sub(r"[A-Za-z][\w.]*\(|\w+=[^,)]*|(?i:nan|inf|null|none)", "", cell[:500])
-    return cells.is_bracketed(cell) and not re.search(r"[^\W\deE]{2}", without_python[:400])
+    """Numbers in brackets with no words among them, unlike "[1] Introduction [draft]"; or a row of decimals alone."""
+    start = cell[:_JUDGED_LETTERS]
+    if cells.is_bracketed(cell):
+        return not _WORD.search(_PYTHON_WORDS.sub("", start))
+    return bool(_BARE_DECIMALS.fullmatch(start))
 
 
 def repeats(count: int, distinct: int) -> bool:
