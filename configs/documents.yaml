@@ -5,7 +5,6 @@ input:
   text_column: text
 model:
   k: 3
-  metric: cosine
 output:
   path: ../out/documents.zarr
   overwrite: true

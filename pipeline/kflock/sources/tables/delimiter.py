@@ -15,6 +15,7 @@ _MOST_CELLS = 30_000
 _FEWEST_LINES = 10
 _JUDGED_CELLS = 2000  # for each delimiter
 _TEXT_MERIT = 0.05  # of a regular table that has no numbers
+_NUMBERS_MERIT = 0.06  # so a table with more has some
 _REGULAR = 0.5  # the share of lines that must have the same number of cells
 _REGULAR_DOCUMENTS = 0.9  # lines of prose often agree in their commas by chance
 _SPACED_MERIT = 0.3  # spaces part any prose, so they need numbers between them
@@ -119,6 +120,26 @@ def _shows_known_names(head: Head, known: set[str]) -> bool:
     )
 
 
+def _has_line_of_names(head: Head) -> bool:
+    """Whether one of the first lines is as wide as the rows, and has only words."""
+    width = head.width
+    return any(len(line.cells) == width and all(map(cells.is_word, line.cells)) for line in head.lines[:_FEWEST_LINES])
+
+
+def _best(heads: list[Head]) -> Head | None:
+    """The head whose delimiter has the most merit, once two rules have had their say."""
+    rated = [(merit, head) for head in heads if (merit := _merit(head))]
+    spaced = [(merit, head) for merit, head in rated if head.syntax.delimiter == SPACES and merit >= _SPACED_MERIT]
+    others = [(merit, head) for merit, head in rated if head.syntax.delimiter != SPACES]
+    with_numbers = [(merit, head) for merit, head in others if merit > _NUMBERS_MERIT]
+    # Where another delimiter finds the numbers, spaces would only split a name such as "Room 12".
+    if any(not _leaves_numbers_together(head) for _, head in with_numbers):
+        spaced = []
+    # One that also splits a header wins over one that splits only a list inside a cell, such as 1;2;3.
+    with_header = [(merit, head) for merit, head in with_numbers if _has_line_of_names(head)]
+    return max((with_header or others) + spaced, key=lambda pair: pair[0], default=(0, None))[1]
+
+
 def _is_one_vector(line: str) -> bool:
     return cells.is_bracketed(line) and not re.search(r"[\])}]\s*[\t;|]", line)
 
@@ -141,12 +162,4 @@ def detect(text: str, is_csv: bool, documents: bool, known: set[str], usual: str
         named = [head for head in heads if head.syntax.delimiter != SPACES and _shows_known_names(head, known)]
         heads = named or [head for head in heads if _regularity(head) and not _is_prose(head)]
 
-    rated = [(merit, head) for head in heads if (merit := _merit(head))]
-    if any(
-        head.syntax.delimiter != SPACES and merit > _TEXT_MERIT * 1.2 and not _leaves_numbers_together(head)
-        for merit, head in rated
-    ):
-        # Another delimiter finds the numbers, and spaces would also split a name such as "Room 12".
-        rated = [(merit, head) for merit, head in rated if head.syntax.delimiter != SPACES]
-    rated = [(merit, head) for merit, head in rated if head.syntax.delimiter != SPACES or merit >= _SPACED_MERIT]
-    return max(rated, key=lambda pair: pair[0])[1] if rated else whole_lines
+    return _best(heads) or whole_lines
