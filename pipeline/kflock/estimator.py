@@ -84,6 +84,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     """
 
     _preparation = Preparation()
+    _column_names: list[str] | None = None  # of the fitted frame, also where they are numbers or dates
     _stored: Model | None = None  # the model that `load` read
 
     def __init__(
@@ -124,8 +125,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        model, given = self._model_settings(), self._given_centers()
+        model = self._model_settings()
         source = self._input(X, sample_weight, reset=True)
+        given = self._given_centers()
         require_rows(source, model)
         self._preparation, self._stored = Preparation(), None
         labels = np.empty(0 if source.lazy else source.shape[0], np.int32)
@@ -207,11 +209,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return model
 
     def _given_centers(self) -> Floats | None:
-        return (
-            None
-            if isinstance(self.init, str)
-            else check_array(self.init, dtype=np.float64, order="C", input_name="init")
-        )
+        """The centres in `init`. A frame of them that has the fitted frame's columns is put in their order."""
+        if isinstance(self.init, str):
+            return None
+        centers = self.init
+        if (frame := as_frame(centers)) and set(frame.names) == set(self._column_names or ()):
+            centers = rows_of(frame.with_features(self._column_names or []), Reading())
+        given: Floats = check_array(centers, dtype=np.float64, order="C", input_name="init")
+        return given
 
     def _labelling(self) -> ModelSettings:
         return ModelSettings(k=len(self.cluster_centers_), metric=self._metric.name, init="given", max_iter=0)  # type: ignore[arg-type]
@@ -223,21 +228,26 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         fitted = self._stored.features if self._stored and not reset else None
         reading = fitted.reading if fitted else Reading()
         if type(X).__module__.startswith("xarray."):
+            if not hasattr(X, "data"):
+                raise InputError(
+                    "An xarray Dataset is no table of rows. Pass one of its arrays, or use to_dataframe()."
+                )
             X = X.data
         frame = None
         if fitted and fitted.idf is not None and not is_sparse(X):
             X = documents_of(X, fitted)
         elif frame := as_frame(X) or as_column(X):
-            names = fitted.names if fitted else None if reset else getattr(self, "feature_names_in_", None)
+            names = fitted.names if fitted else None if reset else self._column_names
             frame = frame if names is None else frame.with_features(list(names))
             X = frame.data if frame.is_lazy else rows_of(frame, reading)
         values = with_codes_replaced(self._checked_rows(X, reading), reading.missing_values)
 
         if reset:
             self.n_features_in_ = values.shape[1]
+            self._column_names = frame.names if frame else None
             self.__dict__.pop("feature_names_in_", None)
             if frame and frame.is_named:
-                self.feature_names_in_ = np.array(frame.names, object)
+                self.feature_names_in_ = np.array(frame.labels, object)
         elif values.shape[1] != self.n_features_in_:
             raise InputError(  # in scikit-learn's words
                 f"X has {values.shape[1]} features, but KMeans is expecting {self.n_features_in_} features as input."
@@ -249,6 +259,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _checked_rows(self, X: Any, reading: Reading) -> Any:
         """A two-dimensional NumPy, CSR or Dask array of numbers."""
         if not _is_lazy(X):
+            if isinstance(X, list) and X and isinstance(X[0], np.ma.MaskedArray):
+                X = np.ma.stack(X)
             X = unmasked(X) if isinstance(X, np.ma.MaskedArray) else X
             return check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self, input_name="X")
         from kflock.sources.dask_collections import as_dask_array

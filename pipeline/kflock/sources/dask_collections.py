@@ -33,7 +33,7 @@ def _partition_rows(earlier: Reading, dtype: Any, partition: Any) -> Any:
     rows = partition if partition.ndim == 1 else rows_of(Frame(partition, list(partition.columns)), earlier)
     if not hasattr(rows, "iloc"):
         return rows.astype(dtype, copy=False)
-    return rows.to_numpy(dtype, na_value=np.nan) if dtype.kind == "f" else rows.to_numpy(dtype)
+    return rows.astype(dtype).to_numpy(dtype)
 
 
 def _from_frame(frame: Any, earlier: Reading) -> Any:
@@ -42,8 +42,8 @@ def _from_frame(frame: Any, earlier: Reading) -> Any:
         partitions = frame.to_delayed()
     _refuse_unordered_shuffles(partitions[0].dask)
     dtypes = list(frame.dtypes) if frame.ndim == 2 else [frame.dtype]
-    are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
-    dtype = np.result_type(*dtypes) if are_plain else np.dtype(np.float64)
+    # A column that Dask takes for integers may turn out to have nulls.
+    dtype = np.dtype(np.float32 if all(each == np.float32 for each in dtypes) else np.float64)
     convert = dask.delayed(
         functools.partial(_partition_rows, replace(earlier, sparse=False), dtype), name="rows", pure=False
     )

@@ -26,7 +26,7 @@ _MARKER = re.compile(
 # Written beside the data by people.
 _DOCUMENTATION = re.compile(
     r"(read[-_ ]?me|licen[cs]e|copying|notice|citation|changelog|authors)(\.(txt|rst))?|(md5|sha\d+)sums?(\.txt)?"
-    r"|.*\.(md|rst|pdf|docx?|html?|xml|png|jpe?g|gif|svg|py|ipynb|r|sh|sql|ya?ml|toml|cff|bib|log|names|md5|sha\d+)",
+    r"|.*\.(md|rst|pdf|docx?|html?|xml|png|jpe?g|gif|svg|py|ipynb|r|sh|sql|ya?ml|toml|cff|bib|names|md5|sha\d+)",
     re.IGNORECASE,
 )
 
@@ -39,7 +39,8 @@ class DataFile:
     name: str  # its path from the input's root, which also holds any partition keys
     size: int | None
     archive: Place | None = None  # that it was unpacked from
-    live_rows: Any = None  # in a Delta table, an Arrow array that is false for each deleted row
+    in_delta_table: bool = False
+    live_rows: Any = None  # there, an Arrow array that is false for each deleted row
 
     def __str__(self) -> str:
         return f"{self.place.name} in {self.archive}" if self.archive else str(self.place)
@@ -94,6 +95,7 @@ def _find_files(place: Place) -> Files:
         return _one_file(place, info)
     if not steps and any(mark in infos for mark in _ZARR_MARKS):
         return Files(place, formats.ZARR, [DataFile(place, "", None)], _stamp(infos))
+    infos = _without_results(root, infos)
     _refuse_zarr_stores(place, list(infos))
 
     found = [DataFile(root / name, name, infos[name]["size"]) for name in sorted(infos, key=natural_order)]
@@ -131,6 +133,18 @@ def _zarr_store_among(names: list[str]) -> str | None:
     return min(marks, key=lambda name: name.count("/")).rpartition("/")[0] if marks else None
 
 
+def _without_results(root: Place, infos: Infos) -> Infos:
+    """Leaves out kflock's own results, which people keep beside their input."""
+    stores = [name.removesuffix("zarr.json") for name in infos if name.endswith("/zarr.json")]
+    results: tuple[str, ...] = ()
+    for store in sorted(stores, key=len):
+        if not store.startswith(results):
+            if b'"kflock"' not in (root / f"{store}zarr.json").read():
+                break
+            results += (store,)
+    return {name: info for name, info in infos.items() if not name.startswith(results)}
+
+
 def _refuse_zarr_stores(place: Place, names: list[str]) -> None:
     if (store := _zarr_store_among(names)) is not None:
         raise InputError(f"{place} holds a Zarr store at {store or 'its top'}. Name one store.")
@@ -160,7 +174,7 @@ def _current_files(files: list[DataFile], whole_folder: Place | None) -> list[Da
             raise InputError(f"The Delta table {table} lists {lost}, which is not in its folder. Restore that file.")
         inside.sort(key=lambda file: live[file.place.path].written)
         files = [file for file in files if not file.place.path.startswith(f"{path}/")]
-        files += [replace(file, live_rows=live[file.place.path].live_rows) for file in inside]
+        files += [replace(file, in_delta_table=True, live_rows=live[file.place.path].live_rows) for file in inside]
     return files
 
 
@@ -168,13 +182,14 @@ def _data_files(files: list[DataFile], steps: list[str]) -> tuple[list[DataFile]
     """Sorts files into data and companions. Returns the data, and the companions that are worth naming."""
     data = []
     passed_over = []
-    has_only_documentation = all(_DOCUMENTATION.fullmatch(file.name.rpartition("/")[2]) for file in files)  # as *.log
+    has_known_format = any(formats.format_by_name(file.name) for file in files)
     for file in files:
         name = file.name.rpartition("/")[2]
         if _MARKER.fullmatch(name):
             continue
         is_hidden = name.startswith(".") and not any(step.startswith(".") for step in steps)
-        if is_hidden or file.size == 0 or (_DOCUMENTATION.fullmatch(name) and not has_only_documentation):
+        is_log = name.endswith(".log") and has_known_format  # where nothing else is data, logs are
+        if is_hidden or is_log or file.size == 0 or _DOCUMENTATION.fullmatch(name):
             passed_over.append(file.name)
         elif not _is_set_aside(file, steps):
             data.append(file)
@@ -276,11 +291,13 @@ def _of_one_format(place: Place, listed: Files, passed_over: list[str]) -> Files
 
 
 def _refuse_copies(files: list[DataFile]) -> None:
-    """Beside a.csv, a file such as a.csv.bak, a.csv~ or a.csv.gz may be a copy of it."""
+    """Beside a.csv, a file such as a.csv.bak, a.csv~, a.csv.gz or a.csv in an archive may be a copy of it."""
     names = {file.name for file in files if formats.format_by_name(file.name)}
+    loose = {(file.place.name, file.size) for file in files if not file.archive}
     for file in files:
+        is_packed_copy = file.archive and (file.place.name, file.size) in loose
         shorter = re.sub(r"(\.[^./~]*|~)$", "", file.name)
         is_numbered = formats.suffix_of(file.name)[1:].isdigit()  # as rotated logs are
         is_unfinished = names and re.search(r"\.(bak|old|orig|tmp|part|partial|crdownload|inprogress)$", file.name)
-        if is_unfinished or (shorter != file.name and shorter in names and not is_numbered):
+        if is_unfinished or is_packed_copy or (shorter != file.name and shorter in names and not is_numbered):
             raise InputError(f"{file} may be more rows, or a copy or an unfinished file. {_HOW_TO_CHOOSE}")

@@ -125,6 +125,9 @@ def format_by_name(name: str) -> str | None:
 def format_of(place: Place) -> str:
     """A file's format. Names such as .txt and .data are given to anything, so there the content decides."""
     claimed = format_by_name(place.name)
+    if claimed in (NPY, NPZ, NETCDF, PARQUET) and _COMPRESSION_SUFFIX.search(place.name.lower()):
+        with open_bytes(place) as (_, is_plain):  # Parquet is often named after the compression inside it
+            return claimed if is_plain or not place.local else f"{claimed} in a compressed file"
     if claimed not in (None, TEXT, JSON_OBJECT, WORKBOOK) or suffix_of(place.name) == ".ods":
         return claimed or TEXT
     with open_bytes(place) as (file, _):

@@ -1,17 +1,20 @@
 """Frames that users hold in Python, as rows: pandas, Polars, Arrow, Dask, and lists of records."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kflock.arrays import Matrix, is_sparse
+from kflock.arrays import Matrix, is_sparse, unmasked
 from kflock.errors import InputError
 from kflock.sources.names import Columns, made_distinct
 from kflock.sources.reading import EMPTY, Reading
 from kflock.sources.selection import find_features
 from kflock.sources.source import FittedInput
+
+_UNORDERED_STEPS = re.compile(r"\b(JOIN|AGGREGATE|UNIQUE)\b")  # in a lazy Polars frame's plan
 
 
 class Frame(NamedTuple):
@@ -22,7 +25,7 @@ class Frame(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return made_distinct([str(label) for label in self.labels])
+        return made_distinct([str(label).removesuffix(" 00:00:00") for label in self.labels])  # a day is a date
 
     @property
     def is_named(self) -> bool:
@@ -80,14 +83,28 @@ def _as_written(cell: Any) -> str:
     return str(cell.tolist() if hasattr(cell, "tolist") else cell)
 
 
+def _as_pandas(data: Any) -> Any:
+    """Records, a dict or a structured array as a pandas frame. Anything else stays as it is."""
+    first = data[0] if isinstance(data, list | tuple) and len(data) else None
+    is_records = isinstance(first, Mapping) or hasattr(first, "_fields") or hasattr(first, "to_frame")
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: unmasked(data[name]) for name in data.dtype.names}
+    elif not is_records and (not isinstance(data, dict) or is_sparse(data)):
+        return data
+    import pandas as pd
+
+    is_one_record = isinstance(data, dict) and not any(map(pd.api.types.is_list_like, data.values()))
+    return pd.DataFrame([data] if is_one_record else data)
+
+
 def as_frame(data: Any) -> Frame | None:
     """The frame that `data` is, or None if it is something else, such as an array."""
-    is_records = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Mapping)
-    is_structured = isinstance(data, np.ndarray) and data.dtype.names is not None
-    if is_records or is_structured or (isinstance(data, Mapping) and not is_sparse(data)):
-        import pandas as pd
-
-        data = pd.DataFrame(data)
+    data = _as_pandas(data)
+    if hasattr(data, "collect") and hasattr(data, "explain") and _UNORDERED_STEPS.search(data.explain()):
+        raise InputError(
+            "Polars may give the rows of a join, a grouping or `unique` in another order each time, so labels would "
+            "not stay with their rows. Call frame = frame.collect() first."
+        )
     if hasattr(data, "collect_schema"):
         return Frame(data, data.collect_schema().names())
     if hasattr(data, "dtypes") and getattr(data, "ndim", None) == 2:
@@ -96,6 +113,8 @@ def as_frame(data: Any) -> Frame | None:
         import pyarrow as pa
 
         table = pa.table(data)
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        table = table.drop_columns([name for name in table.column_names if name in index])
         return Frame(table, table.column_names)
     return None
 

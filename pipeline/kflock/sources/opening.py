@@ -1,13 +1,11 @@
 """From a path to rows, whatever the format. Each format's libraries are imported only when it is met."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 
 from kflock.sources import formats
 from kflock.sources.arrays.examples import read_example
 from kflock.sources.files import Files
-from kflock.sources.preprocessing.codes import refuse_undeclared_codes
 from kflock.sources.source import Request, Source
 from kflock.storage import reading_from
 
@@ -37,6 +35,4 @@ def open_source(files: Files | None, request: Request) -> Source:
     with reading_from(files.root):
         source = _reader(files.format)(files, request)
     rows = replace(source.rows, held_bytes=request.spool.held_bytes)
-    if request.missing_values is None:
-        rows = replace(rows, inspect=functools.partial(refuse_undeclared_codes, rows.features))
     return replace(source, rows=rows, notes=files.notes + source.notes)

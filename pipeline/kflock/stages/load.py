@@ -1,5 +1,6 @@
 """The load stage: from a path to prepared rows on threads or a cluster."""
 
+import functools
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from kflock.results.model import Model
 from kflock.sources.files import Files
 from kflock.sources.names import listing
 from kflock.sources.opening import open_source
+from kflock.sources.preprocessing.codes import refuse_undeclared_codes
 from kflock.sources.preprocessing.preparation import Preparation
 from kflock.sources.preprocessing.statistics import learn
 from kflock.sources.source import FittedInput, Request, Source
@@ -109,4 +111,8 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
             f"The input has {source.rows.shape[1]} features, but the model has {earlier.features.width}. "
             "Give rows like those it was fitted on."
         )
+    if files and request.missing_values is None:
+        centers = earlier.outcome.centers if earlier and not earlier.metric.normalised else None
+        inspect = functools.partial(refuse_undeclared_codes, source.rows.features, centers=centers)
+        source = replace(source, rows=replace(source.rows, inspect=inspect))
     return Loaded(files, source, replace(preparation, masked=source.masked), earlier)

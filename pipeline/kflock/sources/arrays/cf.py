@@ -2,13 +2,13 @@
 
 import functools
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kflock.sources.arrays.stored import StoredArray
-from kflock.sources.preprocessing.codes import float_type, is_one_of
+from kflock.sources.preprocessing.codes import float_type, is_one_of, number_codes, refuse_undeclared_codes
+from kflock.sources.reading import MissingValues
 
 # In lower case. Raster tools have names of their own for the fill value.
 _FILLS = ("_fillvalue", "missing_value", "nodata", "nodatavals", "nodata_value", "fill_value", "fillvalue")
@@ -60,7 +60,7 @@ def _limits_are_unpacked(limits: list[Any], attributes: dict[str, Any], dtype: A
     return bool(ends.min() <= np.mean(limits) <= ends.max())
 
 
-def _decode(attributes: dict[str, Any], fills: list[Any], stored: Any) -> Any:
+def _decode(attributes: dict[str, Any], fills: list[Any], doubts_codes: bool, stored: Any) -> Any:
     values = unpack(attributes, stored)
     missing = is_one_of(stored, fills)
     lowest, highest = _valid_range(attributes)
@@ -77,16 +77,18 @@ def _decode(attributes: dict[str, Any], fills: list[Any], stored: Any) -> Any:
         missing |= compared < as_stored(lowest)
     if highest is not None:
         missing |= compared > as_stored(highest)
+    if doubts_codes and values is not stored:  # once unpacked, a code would pass for a value
+        refuse_undeclared_codes(["the packed values"], stored[~missing][:, None])
     return np.where(missing, np.nan, values.astype(float_type(values.dtype), copy=False))
 
 
-def decoded(values: Any, array: StoredArray, codes: Sequence[float] = ()) -> Any:
-    """Decodes a Dask array of an array's stored values. `codes` are further stored values that mean missing."""
+def decoded(values: Any, array: StoredArray, missing_values: MissingValues | None = ()) -> Any:
+    """Decodes a Dask array of an array's stored values. The declared `missing_values` count for those too."""
     if not needs_decoding(array):
         return values
-    fills = [*codes, *_numbers(array.fill)]
+    fills = [*number_codes(missing_values), *_numbers(array.fill)]
     for name, attribute in array.attributes.items():
         if name.lower() in _FILLS:
             fills += _numbers(attribute)
-    decode = functools.partial(_decode, array.attributes, fills)
+    decode = functools.partial(_decode, array.attributes, fills, missing_values is None)
     return values.map_blocks(decode, meta=decode(np.zeros((0,) * values.ndim, values.dtype)))

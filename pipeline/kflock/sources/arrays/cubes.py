@@ -17,7 +17,6 @@ from kflock.sources.arrays.matrices import from_matrix, require_numbers
 from kflock.sources.arrays.stored import Arrays, StoredArray, open_netcdf, open_zarr
 from kflock.sources.files import Files
 from kflock.sources.names import listing
-from kflock.sources.preprocessing.codes import number_codes
 from kflock.sources.source import Coordinate, Grid, Request, Source
 
 _SLAB_BYTES = 32e6  # of whole rows, read at a time
@@ -30,7 +29,7 @@ def read_zarr(files: Files, request: Request) -> Source:
     require_numbers(array.values, files.root)
     if len(chosen) > 1 or array.has_dims or len(array.dims) > 2 or request.settings.feature_dims is not None:
         return read_cube(arrays, chosen, request, files.root)
-    values = cf.decoded(from_zarr(array.values), array, number_codes(request.missing_values))
+    values = cf.decoded(from_zarr(array.values), array, request.missing_values)
     return from_matrix(values if values.ndim == 2 else values[:, None], request, files.root)
 
 
@@ -81,12 +80,16 @@ def _slabs(array: StoredArray, dims: list[str], row_bytes: int) -> dict[str, int
     return chunks
 
 
+def _read(values: Any, key: Any) -> Any:
+    return np.asarray(values[key])
+
+
 def _lazy(array: StoredArray, chunks: dict[str, int]) -> Any:
     return da.from_array(
         array.values,
         tuple(chunks.get(dim, -1) for dim in array.dims),
         name=f"cube-{os.urandom(8).hex()}",
-        asarray=True,
+        getitem=_read,
         fancy=False,
         inline_array=True,
         meta=np.empty((0,) * len(array.dims), array.values.dtype),
@@ -96,7 +99,7 @@ def _lazy(array: StoredArray, chunks: dict[str, int]) -> Any:
 def _as_coordinate(stored: StoredArray) -> Coordinate:
     """A coordinate of several dimensions is as large as the map, so it is left as it is stored until it is written."""
     is_small = len(stored.dims) < 2
-    dropped = ("_FillValue", "coordinates", *(cf.PACKING if is_small else ()))
+    dropped = ("_FillValue", "missing_value", "nodata", "coordinates", *(cf.PACKING if is_small else ()))
     attributes = {name: value for name, value in stored.attributes.items() if name not in dropped}
     values = cf.unpack(stored.attributes, np.asarray(stored.values[...])) if is_small else stored.values
     return Coordinate(stored.dims, values, attributes)
@@ -173,7 +176,7 @@ def read_cube(arrays: Arrays, chosen: list[str], request: Request, what: object)
     spellings: list[list[str]] = [[], [], []]  # of the features' names, as `_ticks` gives them
     for path, cube in zip(chosen, cubes, strict=True):
         own = [dim for dim in features if dim in cube.dims]
-        values = cf.decoded(_lazy(cube, chunks), cube, number_codes(request.missing_values))
+        values = cf.decoded(_lazy(cube, chunks), cube, request.missing_values)
         matrices.append(values.transpose([cube.dims.index(dim) for dim in (*dims, *own)]).reshape(rows, -1))
         coordinates = _coordinates(arrays, path)
         prefix = [path] if len(cubes) > 1 or not own else []

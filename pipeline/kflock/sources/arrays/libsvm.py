@@ -10,6 +10,7 @@ import scipy.sparse
 from sklearn.datasets import load_svmlight_file
 
 from kflock.arrays import Matrix
+from kflock.errors import InputError
 from kflock.sources.arrays.matrices import from_matrix
 from kflock.sources.files import Files
 from kflock.sources.parts import Parts, SparseParts
@@ -18,6 +19,15 @@ from kflock.sources.tables.lines import open_text
 from kflock.storage import reading_from
 
 _DENSE_SHARE = 0.5  # of cells stored, from which dense rows take less memory, and can be scaled
+
+
+def _parse(stretch: bytes, what: object) -> Matrix:
+    try:
+        return load_svmlight_file(io.BytesIO(stretch), zero_based=True, multilabel=True)[0]
+    except ValueError as error:
+        raise InputError(
+            f"{what} is not valid libsvm: {error}. Each line needs a number, then index:value pairs in rising order."
+        ) from None
 
 
 def _finish(first_index: int, width: int, sparse: bool, piece: Matrix) -> Matrix:
@@ -37,7 +47,7 @@ def read_libsvm(files: Files, request: Request) -> Source:
         with reading_from(file):
             text = open_text(file, "utf-8", None)
             for stretch in (stretch for span in text.spans() for stretch in text.stretches(span)):
-                piece, _ = load_svmlight_file(io.BytesIO(stretch), zero_based=True, multilabel=True)
+                piece = _parse(stretch, file)
                 has_index_zero |= bool((piece.indices == 0).any())
                 cells += piece.nnz
                 parts.append(request.spool.keep(piece))

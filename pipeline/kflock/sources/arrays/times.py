@@ -60,8 +60,9 @@ def matched(times: list[str], fitted_names: Sequence[str]) -> list[str]:
     fitted = list(dict.fromkeys(found[0] for name in fitted_names if (found := _TIME.search(name))))
     if set(fitted) <= set(times):
         return times
-    # Only a window as long as the model's, such as another week, is matched step by step.
-    for key in (*_KEYS, _steps_from_the_first) if len(times) == len(fitted) else _KEYS:
+    # A window as long as the model's, such as another week, is matched step by step. Other months are other seasons.
+    is_window = len(times) == len(fitted) and len(set(_months(fitted))) < len(fitted)
+    for key in (*_KEYS, _steps_from_the_first) if is_window else _KEYS:
         by_key = dict(zip(key(fitted), fitted, strict=True))
         keys = key(times)
         if len(by_key) == len(fitted) and len(set(keys)) == len(keys) and by_key.keys() <= set(keys):

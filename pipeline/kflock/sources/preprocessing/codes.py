@@ -21,6 +21,13 @@ _HIGH_CODES = (
     *(999.9, 999.99, 9999.9, 9999.99, 32767, 65535, 2.0**31 - 1, 2.0**32 - 1),
     *(1e20, 1e30, 9.96921e36, 9.969209968386869e36, 3.4e38, _FLOAT32_MAX),
 )
+# Surveys have further codes beside those, for "refused" and the like. They must not pass for the column's other values.
+_FURTHER_CODES = tuple(
+    sign * code
+    for sign in (-1.0, 1.0)
+    for nines in (999, 9999, 99_999)
+    for code in (nines - 1, nines - 2, nines * 8 // 9, nines * 7 // 9)
+)
 # A high code may be a price or a count, so it takes more to doubt one: 999 among ages up to 120 is 7 ranges off.
 _FAR_RANGES = 5
 _FEWEST_OTHERS = 10  # fewer values say little about a column's range
@@ -62,10 +69,10 @@ def _column_extremes(extreme: np.ufunc, values: Matrix) -> Matrix:
     return extreme.reduce(values)
 
 
-def _far_codes(column: Matrix) -> list[float]:
-    """The usual codes in a column that lie far from its other values."""
-    is_code = is_one_of(column, _LOW_CODES + _HIGH_CODES)
-    others = column[~is_code & np.isfinite(column)].astype(np.float64)
+def _far_codes(column: Matrix, known: Matrix) -> list[float]:
+    """The usual codes in a column that lie far from its other values, and from the `known` ones."""
+    is_code = is_one_of(column, _LOW_CODES + _HIGH_CODES + _FURTHER_CODES)
+    others = np.concatenate([column[~is_code & np.isfinite(column)], known], dtype=np.float64)
     codes = np.unique(column[is_code])
     if not len(others):
         far = [code for code in codes if code < 0 or len(column) >= _FEWEST_OTHERS]
@@ -77,21 +84,24 @@ def _far_codes(column: Matrix) -> list[float]:
     return [float(str(code)) for code in far]  # with no more digits than its type has
 
 
-def refuse_undeclared_codes(names: Sequence[str] | None, values: Matrix) -> None:
-    """Stops at a block in which some column's lowest or highest value is a usual code, far from the others."""
-    if is_sparse(values) or values.dtype.itemsize == 1 or values.dtype == np.float16:
+def refuse_undeclared_codes(names: Sequence[str] | None, values: Matrix, centers: Matrix = None) -> None:
+    """Stops at a block in which some column's lowest or highest value is a usual code, far from the others.
+
+    A stored model's `centers` count among those others, since new rows may be few.
+    """
+    if is_sparse(values) or not values.size or values.dtype.itemsize == 1 or values.dtype == np.float16:
         return
     lows = _column_extremes(np.fmin, values)
     highs = _column_extremes(np.fmax, values)
     suspects = np.flatnonzero(is_one_of(lows, _LOW_CODES) | is_one_of(highs, _HIGH_CODES))
-    found = {column: codes for column in suspects.tolist() if (codes := _far_codes(values[:, column]))}
+    known = values[:0] if centers is None else centers
+    found = {
+        column: codes for column in suspects.tolist() if (codes := _far_codes(values[:, column], known[:, column]))
+    }
     if not found:
         return
     columns = listing([names[column] if names else f"x{column}" for column in found], 4)
-    codes_found = ", ".join(
-        f"{code:.17g}" if code % 1 == 0 and abs(code) < 1e15 else repr(code)
-        for code in sorted(set().union(*found.values()))
-    )
+    codes_found = ", ".join(repr(code).removesuffix(".0") for code in sorted(set().union(*found.values())))
     raise InputError(
         f"The input has {codes_found} in {columns}, far from the other values there. If that means missing, set "
         f"input.missing_values to [{codes_found}]; if it is a real value, set input.missing_values to []."

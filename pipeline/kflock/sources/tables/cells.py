@@ -48,6 +48,9 @@ _BRACKETED_NUMBERS = re.compile(
 )
 
 
+_BARE_DECIMALS = re.compile(r"(?:-?\d\.\d+(?:e-?\d+)?[,; ]+){3}[-+.,;\de ]+")
+
+
 def is_number(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
     return bool(_ANY_NUMBER.fullmatch(cell))
@@ -62,13 +65,18 @@ def is_bracketed(cell: str) -> bool:
     return bool(_BRACKETED_NUMBERS.fullmatch(cell))
 
 
+def is_bare_vector(cell: str) -> bool:
+    """Whether a cell is a vector without brackets, such as 0.1 0.2 0.3 0.4."""
+    return bool(_BARE_DECIMALS.fullmatch(cell))
+
+
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
 
 def is_word(cell: str) -> bool:
     """Whether a cell is text: not a number, a vector or a missing value."""
-    return not (is_meant_as_number(cell) or is_missing(cell) or is_bracketed(cell))
+    return not (is_meant_as_number(cell) or is_missing(cell) or is_bracketed(cell) or is_bare_vector(cell))
 
 
 def missing_words(missing_values: MissingValues | None) -> frozenset[str]:

@@ -21,7 +21,7 @@ from kflock.sources.source import MOST_FEATURES, require_shape
 from kflock.sources.tables import delimiter, lines
 from kflock.sources.tables.header import Expected, find_top
 from kflock.sources.tables.lines import TextFile
-from kflock.sources.tables.part import AS_NUMBERS, Batch, IrregularError, Part, Span, Usual
+from kflock.sources.tables.part import AS_NUMBERS, Batch, EmptyFileError, IrregularError, Part, Span, Usual
 from kflock.sources.tables.records import Record, Syntax, is_blank
 
 _USUAL_MISSING = ["", "NA", "N/A", "n/a", "NULL", "null", "None", "?", r"\N"]  # the others take the slower way, as text
@@ -125,6 +125,7 @@ class DelimitedPart(Part):
         records, unfinished, broken = self.syntax.records(text, is_last)
         rows = []
         comments = []
+        empty_rows = 0
         for record in records:
             if self._is_plain(record.text):
                 rows.append(record.text)
@@ -134,6 +135,8 @@ class DelimitedPart(Part):
                 comments.append(record.text)
             elif not is_blank(row):
                 rows.append(self._fitted_to_width(row, record, span, line))
+            elif len(row) > 1 or '"' in record.text:
+                empty_rows += 1
         if broken or len(unfinished) > lines.LONGEST_LINE:
             number = self.text.lines_before(span) + line + text.count("\n") - unfinished.count("\n") + 1
             raise InputError(
@@ -143,7 +146,7 @@ class DelimitedPart(Part):
             batch = self._parse("\n".join([*rows, ""]).encode(), wanted)
         else:
             batch = Batch(0, {name: arrow.from_texts([]) for name in wanted})
-        return batch._replace(comments=tuple(comments)), unfinished.encode()
+        return batch._replace(comments=tuple(comments), empty_rows=empty_rows), unfinished.encode()
 
     def _is_plain(self, record: str) -> bool:
         """Whether a record is a row as it stands, which is quicker to see than to split it."""
@@ -201,6 +204,8 @@ def lay_out(text: TextFile, settings: InputSettings, usual: Usual, is_csv: bool)
         settings.header, {folded(name) for name in named if isinstance(name, str)}, usual.header, usual.has_no_header
     )
     head = _split(start, settings, usual, expected, is_csv)
+    if not start.strip(' \t\n"'):
+        raise EmptyFileError(file)
     if not head.lines:
         raise InputError(f"The input {file} is empty, or its first line opens a quote that is never closed.")
     require_shape((1, head.width), file)
@@ -208,6 +213,7 @@ def lay_out(text: TextFile, settings: InputSettings, usual: Usual, is_csv: bool)
     top = find_top(head, expected, bool(settings.delimiter), file)
 
     given = top.names or [""] * head.width
+    unnamed_at_start = next((position for position, name in enumerate(given) if name), 0)
     titles = [line for line in top.titles if not line.has_hash]
     notes = [
         f"Skipped line {line.number + 1} of {file.place.name}, a title or a second header line: "
@@ -220,7 +226,7 @@ def lay_out(text: TextFile, settings: InputSettings, usual: Usual, is_csv: bool)
         file=file,
         names=made_distinct([name or f"x{position}" for position, name in enumerate(given)]),
         named=top.names is not None,
-        index=frozenset([0] if top.names and not top.names[0] else []),
+        index=frozenset(range(unnamed_at_start)),
         dialect=Dialect(text.encoding, head.syntax.delimiter, irregular=head.multiline or usual.dialect.irregular),
         notes=tuple(notes),
         text=text,

@@ -26,10 +26,15 @@ class Line(NamedTuple):
 
     number: int  # from 0
     cells: list[str]
+    text: str
 
     @property
     def has_hash(self) -> bool:
         return self.cells[0].startswith("#")
+
+    @property
+    def is_all_quoted(self) -> bool:
+        return self.text.count('"') >= 2 * len(self.cells)
 
 
 class Head(NamedTuple):
@@ -70,8 +75,8 @@ def split_head(text: str, delimiter: str, is_csv: bool, most_lines: int = _MOST_
     records, rest, broken = syntax.records("\n".join([*kept, ""]), is_last=False)
     if rest and not broken and len(records) < _FEWEST_LINES:  # a few long documents may fill all those lines
         records = syntax.records(text, is_last=False).records[:most_lines]
-    rows = ((record.line, [cell.strip() for cell in syntax.split(record.text)]) for record in records)
-    lines = [Line(number, row) for number, row in rows if not is_blank(row)]
+    split = (Line(number, [cell.strip() for cell in syntax.split(record)], record) for number, record in records)
+    lines = [line for line in split if not is_blank(line.cells)]
     if _EXCEL_HINT.match(text):
         lines = lines[1:]
     return Head(syntax, lines, any("\n" in record.text for record in records))

@@ -19,12 +19,13 @@ from kflock.sources.tables.records import SPACES
 # What people write above a column of row names, or of documents.
 _CORNER_NAME = re.compile(r"|(.*[\W_])?(id|name)|index|country|region|sample|gene|label|key|item|date", re.IGNORECASE)
 _DOCUMENTS_NAME = re.compile(
-    r"(.*[_ ])?(text|document|doc|content|body|message|review|comment|title|sentence|description|abstract|tweet)s?",
+    r"(.*_)?(text|document|doc|content|body|message|review|comment|title|sentence|description|abstract|tweet)s?",
     re.IGNORECASE,
 )
 _MOST_WORDS_IN_NAME = 4
 _LONGEST_NAME = 40
 _YEARS = (1800, 2200)
+_MOSTLY = 0.8
 _FEWEST_ROWS = 4  # below a line, to tell whether it is unlike them
 
 
@@ -53,20 +54,19 @@ class _Body:
         self.width = head.width
         full = [line.cells for line in head.later_lines if len(line.cells) == self.width]
         self.rows = full[1:] if len(full) > 1 and full[0] is head.lines[0].cells else full
+        self.is_all_quoted = head.lines[-1].is_all_quoted
         self.columns = list(zip(*self.rows, strict=True))
         self.numeric = [position for position, column in enumerate(self.columns) if _is_numeric(column)]
 
     def words_in(self, line: Line) -> list[int]:
-        """The numeric columns in which a line has a word. Percentiles are named 25%, 50% and so on."""
-        return [
-            position
-            for position in self.numeric
-            if position < len(line.cells)
-            and (
-                cells.is_word(line.cells[position])
-                or ("%" in line.cells[position] and "%" not in "".join(self.columns[position]))
-            )
-        ]
+        """The numeric columns in which a line has a word, or a name such as 25%, 2 h or True above plain numbers."""
+        return [position for position in self.numeric if position < len(line.cells) and self._is_word(line, position)]
+
+    def _is_word(self, line: Line, position: int) -> bool:
+        cell = line.cells[position]
+        if cells.is_word(cell):
+            return True
+        return not cells.is_missing(cell) and _is_adorned(cell) and not any(map(_is_adorned, self.columns[position]))
 
     def numbers_in(self, line: Line) -> list[int]:
         words = set(self.words_in(line))
@@ -79,6 +79,11 @@ class _Body:
     def is_like_a_header(self, line: Line) -> bool:
         words = len(self.words_in(line))
         return len(line.cells) == self.width and words > 0 and words >= len(self.numbers_in(line))
+
+
+def _is_adorned(cell: str) -> bool:
+    """Whether a cell that counts as a number or a vector is more than digits and a currency."""
+    return bool(cell) and not cells.is_missing(cell) and (not cells.is_number(cell) or cell[-1] in "%eE")
 
 
 def _is_numeric(column: Sequence[str]) -> bool:
@@ -107,50 +112,75 @@ def _has_corner(line: Line, body: _Body) -> bool:
     return bool(_CORNER_NAME.fullmatch(first)) and first not in column
 
 
+def _has_odd_first_cell(line: Line, body: _Body) -> bool:
+    """Whether a line starts with a plain word, above row names that all have digits."""
+    below = [row[0] for row in body.rows if row is not line.cells]
+    return 0 not in body.numeric and line.cells[0].isalpha() and all(re.search(r"\d", cell) for cell in below)
+
+
+class _Numbers:
+    """The numbers of a line that might be a header, compared with those below it."""
+
+    def __init__(self, line: Line, body: _Body) -> None:
+        positions = body.numbers_in(line)
+        rows = [[_value(row[position]) for position in positions] for row in body.rows if row is not line.cells]
+        self.names = names = np.array([_value(line.cells[position]) for position in positions])
+        self.below = below = np.array(rows).reshape(len(rows), len(names))
+        steps = np.diff(names)
+        low = np.fmin.reduce(below, initial=np.nan)
+        high = np.fmax.reduce(below, initial=np.nan)
+
+        self.are_distinct = len(names) > 0 and len(np.unique(names)) == len(names) and not np.isnan(names).any()
+        self.are_whole = all(line.cells[position].isdigit() for position in positions)
+        self.are_ordered = bool((steps > 0).all() or (steps < 0).all())
+        self.are_even = len(names) > 2 and bool(np.ptp(steps) < 1e-9)
+        self.count_up = self.are_whole and len(names) > 1 and names[0] <= 1 and bool((steps == 1).all())
+        self.are_years = self.are_whole and bool(((_YEARS[0] <= names) & (names <= _YEARS[1])).all())
+        self.are_outside = bool(((names < low) | (names > high)).any())
+        self.are_far = bool(((names < 2 * low - high) | (names > 2 * high - low)).all())
+        self.are_above_fractions = self.are_whole and (below != np.round(below)).sum() > _MOSTLY * below.size
+        self.rows_are_ordered_alike = 2 * (np.sign(np.diff(below)) == np.sign(steps)).all(1).sum() > len(below)
+
+
 def _numbers_are_names(line: Line, body: _Body) -> bool | None:
     """Whether numbers such as years or 0, 1, 2 name the columns. None if there is no telling."""
-    positions = body.numbers_in(line)
-    names = np.array([_value(line.cells[position]) for position in positions])
-    if not positions or len(set(names.tolist())) < len(names) or np.isnan(names).any():
-        return False
-    below = np.array([[_value(row[position]) for position in positions] for row in body.rows if row is not line.cells])
-    below = below.reshape(-1, len(names))
-    steps = np.diff(names)
-    are_whole = all(line.cells[position].isdigit() for position in positions)
-    are_ordered = bool((steps > 0).all() or (steps < 0).all())
-    if _has_corner(line, body) and (are_whole or (are_ordered and len(names) > 2 and np.ptp(steps) < 1e-9)):
-        return True
-    if len(names) < 2 or len(below) < _FEWEST_ROWS:
+    numbers = _Numbers(line, body)
+    count = len(numbers.names)
+    if not numbers.are_distinct:
         return False
 
-    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-    are_outside = bool(((names < low) | (names > high)).any())
-    are_far = bool(((names < 2 * low - high) | (names > 2 * high - low)).all())
-    are_unlike = are_far or (are_whole and float(np.mean(below != np.round(below))) > 0.8)
-    rows_are_ordered = (np.sign(np.diff(below)) == np.sign(steps)).all(1).mean() > 0.5
-    if not are_ordered or (rows_are_ordered and not (are_whole and are_unlike)):
-        return None if are_whole and are_far and len(names) > 2 else False
+    # 1. How the line is written may give it away.
+    if line.is_all_quoted and not body.is_all_quoted:
+        return True
+    if _has_corner(line, body) and (numbers.are_whole or (numbers.are_ordered and (count > 2 or not line.cells[0]))):
+        return True
+    if numbers.count_up and numbers.are_above_fractions and (count > 2 or numbers.names[0] == 0):
+        return True
+    if count < 2 or len(numbers.below) < _FEWEST_ROWS:
+        return False
 
-    count_up = are_whole and names[0] <= 1 and bool((steps == 1).all())
-    from_zero = count_up and names[0] == 0
-    are_years = are_whole and _YEARS[0] <= names.min() and names.max() <= _YEARS[1]
-    if (from_zero and (are_unlike or len(names) > 3)) or (count_up and are_unlike and len(names) > 2):
+    # 2. Names are a series, and the rows are not.
+    are_unlike = numbers.are_far or numbers.are_above_fractions
+    if not numbers.are_ordered or (numbers.rows_are_ordered_alike and not (numbers.are_whole and are_unlike)):
+        return None if numbers.are_whole and numbers.are_far and count > 2 else False
+    from_zero = numbers.count_up and numbers.names[0] == 0
+    if (from_zero and count > 3) or ((numbers.count_up or numbers.are_years) and numbers.are_far):
         return True
-    if are_years and are_far:
-        return True
-    are_even = len(names) > 2 and np.ptp(steps) < 1e-9
-    if are_unlike and (are_even or len(names) > 4):  # wavelengths, say
+
+    # 3. A row may be a series by chance, so a weaker sign is only a reason to ask.
+    if are_unlike and (numbers.are_even or count > 4 or (numbers.are_far and count > 2)):  # wavelengths, say
         return None
-    if (count_up and len(names) > 2) or ((from_zero or are_years) and are_outside):
+    if count > 2 and (numbers.count_up or _has_odd_first_cell(line, body)):
         return None
-    return False
+    return None if (from_zero or numbers.are_years) and numbers.are_outside else False
 
 
 def _texts_are_names(line: Line, body: _Body, head: Head) -> bool | None:
     """The same for a table with no numbers, such as one of documents."""
     if any(len(cell) > _LONGEST_NAME or len(cell.split()) > _MOST_WORDS_IN_NAME for cell in line.cells):
         return False
-    if any(_DOCUMENTS_NAME.fullmatch(cell) and len(cell.split()) < 3 for cell in line.cells):
+    spelt = [cell.replace(" ", "_") if head.syntax.is_csv else cell for cell in line.cells]
+    if any(map(_DOCUMENTS_NAME.fullmatch, spelt)):
         return True
     others = [row for row in body.rows if row is not line.cells]
     if any(cell and cell == row[position] for row in others for position, cell in enumerate(line.cells)):
@@ -169,7 +199,7 @@ def _has_known_names(line: Line, body: _Body, expected: Expected) -> bool:
         return False
     names = [folded(cell) for cell in line.cells]
     usual = [folded(name) for name in expected.usual or ()]
-    if names == usual or (not body.numeric and expected.asked & set(names)):
+    if sorted(names) == sorted(usual) or (not body.numeric and expected.asked & set(names)):
         return True
     shared = {name for name in set(names) & set(usual) if cells.is_word(name)}
     return 2 * len(shared) > len(names)
@@ -195,12 +225,14 @@ def _is_line_of_sizes(line: Line, body: _Body, head: Head) -> bool:
     return rows >= len(body.rows) and length in (body.width, body.width - 1)
 
 
-def _rise(column: Sequence[str]) -> bool:
-    """Whether cells are row numbers: whole, rising, and at least once by just one."""
-    if not all(map(str.isdecimal, column)):
+def _are_row_numbers(body: _Body) -> bool:
+    """Whether the first column is whole numbers that count up, or that stand beside nothing but fractions."""
+    first, *others = body.columns
+    if not all(map(str.isdecimal, first)):
         return False
-    steps = np.diff([float(cell) for cell in column])
-    return bool((steps > 0).all() and (steps == 1).any())
+    steps = np.diff([float(cell) for cell in first])
+    beside_fractions = len(others) > 2 and all("." in column[0] for column in others)
+    return beside_fractions or bool((steps > 0).all() and (steps == 1).any())
 
 
 def _as_header(line: Line, body: _Body) -> list[str] | None:
@@ -215,7 +247,7 @@ def _as_header(line: Line, body: _Body) -> list[str] | None:
         if not any(body.columns[-1]):
             return [*row, ""]
         first = body.columns[0]
-        are_row_names = len(set(first)) == len(first) and (0 not in body.numeric or _rise(first))
+        are_row_names = len(set(first)) == len(first) and (0 not in body.numeric or _are_row_numbers(body))
         if are_row_names and len(row) > 1:  # R gives them no name
             return ["", *row]
     return None
@@ -282,6 +314,11 @@ def _find_header(head: Head, body: _Body, expected: Expected, what: object) -> L
     return candidate.line if candidate.is_header or expected.header else None
 
 
+def _has_far_years(line: Line, body: _Body) -> bool:
+    numbers = _Numbers(line, body)
+    return len(numbers.names) > 1 and len(numbers.below) >= _FEWEST_ROWS and numbers.are_years and numbers.are_far
+
+
 def _refuse_second_header(head: Head, body: _Body, header: Line, what: object) -> None:
     """Refuses a line of units or of more names, just below the header or just above it."""
     if not body.numeric:
@@ -292,7 +329,11 @@ def _refuse_second_header(head: Head, body: _Body, header: Line, what: object) -
         words = body.words_in(line)
         if line.number == header.number + 1:
             has_only_dashes = all(cell in ("", "-") for cell in line.cells)
-            is_second = has_only_dashes or (bool(words) and len(words) > len(body.numbers_in(line)))
+            is_second = (
+                has_only_dashes
+                or _has_far_years(line, body)
+                or (bool(words) and len(words) > len(body.numbers_in(line)))
+            )
         elif line.number == header.number - 1:
             # Where spaces part the cells, a title may have as many words as there are columns.
             is_full = len(words) == len(body.numeric) and _filled(line) > 1
@@ -328,9 +369,8 @@ def find_top(head: Head, expected: Expected, delimiter_is_given: bool, what: obj
         _refuse_second_header(head, body, header, what)
         titles = [line for line in head.lines if line.number < header.number]
         names = [header.cells[0].removeprefix("# "), *header.cells[1:]]
-        header_lines = 1 + "".join(header.cells).count("\n")
-        following = (line.number for line in head.lines if line.number > header.number)
-        return Top(names, next(following, header.number + header_lines), titles, body.numeric)
+        header_lines = 1 + header.text.count("\n")
+        return Top(names, header.number + header_lines, titles, body.numeric)
 
     titles = list(itertools.takewhile(lambda line: _is_title(line, body, head), head.lines))
     if len(titles) == len(head.lines):

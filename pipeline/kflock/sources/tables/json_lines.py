@@ -15,7 +15,17 @@ from kflock.sources.files import DataFile
 from kflock.sources.reading import Dialect
 from kflock.sources.source import require_shape
 from kflock.sources.tables.lines import TextFile, open_text
-from kflock.sources.tables.part import AS_NUMBERS, AS_VECTORS, HEAD_ROWS, Batch, IrregularError, Part, Span, Usual
+from kflock.sources.tables.part import (
+    AS_NUMBERS,
+    AS_VECTORS,
+    HEAD_ROWS,
+    Batch,
+    EmptyFileError,
+    IrregularError,
+    Part,
+    Span,
+    Usual,
+)
 
 _JUDGED_BYTES = 4_000_000  # in which keys are looked for
 _SPARK_VECTOR_KEYS = {"type", "size", "indices", "values"}
@@ -26,6 +36,8 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """A record with the keys of nested objects joined by points, and Spark's vectors as lists."""
     flat = {}
     for key, value in record.items():
+        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and "embedding" in value[0]:
+            value = value[0]  # as OpenAI's API wraps its answer
         if not isinstance(value, dict):
             flat[prefix + key] = value
         elif not {"type", "values"} <= value.keys() <= _SPARK_VECTOR_KEYS:
@@ -66,6 +78,10 @@ class JsonLinesPart(Part):
     text: TextFile
     keys: list[str]  # as this file spells its columns' names
     types: list[Any]  # the Python type of each column's first values; None where they are nested or differ
+
+    @property
+    def may_lack_columns(self) -> bool:
+        return True
 
     def spans(self) -> list[Span]:
         return self.text.spans()
@@ -134,6 +150,8 @@ def open_json_lines(file: DataFile, settings: InputSettings, usual: Usual) -> Pa
         size += len(stretch)
         if not usual.dialect.irregular and (rows >= HEAD_ROWS or size >= _JUDGED_BYTES):
             break
+    if not rows:
+        raise EmptyFileError(file)
     require_shape((rows, len(seen)), file)
     return JsonLinesPart(
         file=file,

@@ -24,7 +24,7 @@ _STRETCH_BYTES = 4_000_000  # larger ones leave the processor's cache, and small
 _STRETCH_LINES = 256
 _LONGEST_STRETCH = 24_000_000
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # The usual ones: among all that exist, a few names cannot tell neighbours apart.
 _LEGACY = ("cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949")
 _UTF_8 = ("utf-8", "utf-8-sig")
@@ -141,6 +141,8 @@ def open_text(file: DataFile, encoding: str | None, usual: str | None) -> TextFi
         raise InputError(
             f"{file} is not text in a usual encoding. Set input.encoding, or give CSV, Parquet, .npy or Zarr."
         )
+    if encoding == "ascii":  # so far
+        encoding = "utf-8" if is_unicode(usual) else str(usual)
     encoding = codecs.lookup(encoding).name
     has_plain_line_ends = "a\n".encode(encoding).endswith(b"a\n") and not re.search(rb"\r[^\n]", head)
     line_bytes = len(head) // max(head.count(b"\n"), 1)

@@ -147,6 +147,10 @@ def _notes(table: Table, batches: list[LocatedBatch]) -> list[str]:
     notes = [note for part in table.parts for note in part.notes]
     if len(notes) > _SHOWN_NOTES:
         notes[_SHOWN_NOTES:] = [f"There are {len(notes) - _SHOWN_NOTES:,} more such notes on other files."]
+    if table.empty_files:
+        notes.append(f"Passed over {listing(table.empty_files)}: no rows.")
+    if empty_rows := sum(batch.parsed.empty_rows for batch in batches):
+        notes.append(f"Skipped {empty_rows:,} rows in which every cell is empty.")
     if commented := [batch for batch in batches if batch.parsed.comments]:
         count = sum(len(batch.parsed.comments) for batch in commented)
         first = f"{commented[0].parsed.comments[0][:80]!r} in {commented[0].file.place.name}"

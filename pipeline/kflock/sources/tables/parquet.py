@@ -14,7 +14,7 @@ from kflock.sources import arrow
 from kflock.sources.files import DataFile
 from kflock.sources.names import made_distinct
 from kflock.sources.source import require_shape
-from kflock.sources.tables.part import Batch, Part, Span, Usual, head_rows
+from kflock.sources.tables.part import Batch, EmptyFileError, Part, Span, Usual, head_rows
 
 _BATCH_BYTES = 4e6
 # Each batch costs some microseconds for each column, so those of a wide table are larger.
@@ -53,9 +53,7 @@ class ParquetPart(Part):
     @functools.cached_property
     def _row_bytes(self) -> float:
         """Of a decoded row, roughly. Stored sizes can be far smaller, so each number counts for four bytes at least."""
-        first = next((group for group in self._groups if group.num_rows), None)
-        if first is None:
-            return 1
+        first = next(group for group in self._groups if group.num_rows)
         numbers = sum(first.column(position).num_values for position in range(first.num_columns)) / first.num_rows
         stored = sum(group.total_byte_size for group in self._groups) / self.metadata.num_rows
         return float(max(stored, 4 * numbers))
@@ -78,8 +76,6 @@ class ParquetPart(Part):
         return self._first_rows[-1 if span.stop is None else span.stop] - self._first_rows[span.start]
 
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
-        if not self.metadata.num_rows:
-            return
         batch_bytes = np.clip(_WIDE_BATCH_ROWS * self._row_bytes, _BATCH_BYTES, _LARGEST_BATCH_BYTES)
         batch_rows = max(int(batch_bytes / self._row_bytes), 1)
         if head:
@@ -123,6 +119,8 @@ def open_parquet(file: DataFile, settings: InputSettings, usual: Usual) -> Part:
     with _open(file) as raw:
         opened = pyarrow.parquet.ParquetFile(raw)
         schema, metadata = opened.schema_arrow, opened.metadata
+    if not metadata.num_rows or not len(schema):
+        raise EmptyFileError(file)
     require_shape((1, len(schema)), file)
     names = list(schema.names)
     index = set()

@@ -35,6 +35,7 @@ class ParsedBatch:
 
     rows: int
     comments: tuple[str, ...] = ()
+    empty_rows: int = 0
     values: Any = None  # rows of numbers or, for documents, counts of terms
     stored_cells: int = 0  # of sparse rows
     dtype: Any = None
@@ -130,7 +131,7 @@ def _parse_batch(
 ) -> ParsedBatch:
     columns = batch.columns
     decimal = piece.part.dialect.decimal
-    parsed = ParsedBatch(batch.rows, batch.comments)
+    parsed = ParsedBatch(batch.rows, batch.comments, batch.empty_rows)
     if not batch.rows:
         return parsed
     try:

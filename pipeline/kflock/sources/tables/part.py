@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from kflock.errors import KflockError
+from kflock.errors import InputError, KflockError
 from kflock.sources.files import DataFile
 from kflock.sources.reading import Dialect
 
@@ -27,6 +27,13 @@ def head_rows(width: int) -> int:
     return min(max(_HEAD_CELLS // width, FEWEST_HEAD_ROWS), HEAD_ROWS)
 
 
+class EmptyFileError(InputError):
+    """A file has no rows, and does not even say what its columns are."""
+
+    def __init__(self, file: object) -> None:
+        super().__init__(f"The input {file} is empty: it has no rows.")
+
+
 class IrregularError(KflockError):
     """A file has turned out not to go on as it began, so it must be opened again as irregular."""
 
@@ -40,6 +47,7 @@ class Batch(NamedTuple):
     rows: int
     columns: dict[str, Any]  # Arrow arrays, by name
     comments: tuple[str, ...] = ()  # the lines that were skipped among them
+    empty_rows: int = 0  # that were skipped, though they had delimiters
 
 
 class Span(NamedTuple):
@@ -84,6 +92,11 @@ class Part(ABC):
     @abstractmethod
     def most_rows(self, span: Span) -> int | None:
         """How many rows a piece can have, if that is quick to tell."""
+
+    @property
+    def may_lack_columns(self) -> bool:
+        """Whether a column that only other parts have is empty here, rather than a sign of another table."""
+        return self.file.in_delta_table
 
     def arrow_types(self) -> list[Any]:
         """The type in which each column comes when it is wanted as text."""

@@ -28,15 +28,18 @@ _CODE_NAME = re.compile(
 )
 # These are matched against a name's words. A sales target or a class size is a quantity like any other.
 _LABEL_WORDS = re.compile(
-    r"((.* )?(class(es)?|labels?|clusters?)|((true|real|actual|binary) )?targets?|ground truth)"
-    r"( (id|no|nr|number|index|idx|code|value|variable|true|pred|predicted|encoded|\d+))?"
+    r"(((?!(num|n|number|total|per|in|first|second|business|economy) )\w+ )?(class|label|cluster)"
+    r"|((true|real|actual|binary) )?(classes|labels|clusters|targets?)|ground truth)"
+    r"( (id|no|nr|num|number|int|index|idx|code|value|var|variable|true|pred|predicted|encoded|kmeans|(k )?\d+))?"
 )
 _DATE_WORDS = re.compile(
-    r"(.* )?(date|datetime|day|time|timestamp|ts|epoch|dob|birthday|born|since|until|due|signup|login|seen"
-    r"|joined|created|updated|modified|opened|closed|started|ended|registered|hired)( .*)?|.+ (at|on)"
+    r"day|date .*|(.* )?((?<!to )date|datetime|timestamp|dob|birthday|born|since|at|on|joined|created|updated|modified)"
 )
-# From about 1955 to 2065: as a spreadsheet's days, as digits, and as Unix seconds (from 2001) or milliseconds.
-_DATE_RANGES = ((20_000, 60_000), (19_550_101, 20_651_231), (1e9, 3e9), (1e11, 3e12))
+_TIME_WORDS = re.compile(r"(.* )?(time|ts|epoch|signup|login|seen)( (m?s|utc))?")
+# From about 1955 to 2065: as a spreadsheet's days, and as digits. Then Unix seconds (from 2001) and milliseconds.
+_DAY_RANGES = ((20_000, 60_000), (19_550_101, 20_651_231))
+_UNIX_RANGES = ((1e9, 3e9), (1e11, 3e12))
+_VECTOR_WORDS = re.compile(r"(.* )?(embeddings?|emb|vectors?|vec|features)")
 _EMBEDDING_WORDS = re.compile(r"(.* )?(embeddings?|emb)")
 _START_OF_VECTOR = re.compile(r"\[+-?[\d.]+(e-?\d+)?")
 _CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
@@ -44,7 +47,7 @@ _CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
 _FEWEST_ROWS = 10  # in fewer, numbers count up or differ by chance
 _EXACT_DIGITS = 15  # that a float64 holds, so a longer number is no quantity
 _FEWEST_WORDS = 100  # columns in a table of word counts
-_LONGEST_PAIR = 2
+_LONGEST_TUPLE = 4  # such as a place, a colour or a box
 _LONGEST_DENSE = 1000  # mostly empty vectors that are longer become sparse rows
 
 
@@ -55,7 +58,7 @@ def _words_of(name: str) -> str:
 def _is_id(name: str, sample: Sample) -> bool:
     """Named like an id, or holding distinct codes that are too long or too padded to be quantities."""
     if _ID_NAME.search(name):  # in a table of word counts, "id" is only a word
-        return 2 * sample.texts.count("0") <= len(sample.texts)
+        return 2 * sample.texts.count("0") <= len(sample.texts) and " per " not in _words_of(name)
     if not (sample.are_whole or sample.kind == TEXT) or not sample.are_distinct:
         return False
     lengths = {len(cell) for cell in sample.texts} if sample.are_whole else set()
@@ -93,10 +96,12 @@ def _is_label(name: str, sample: Sample) -> bool:
 
 def _is_date(name: str, sample: Sample) -> bool:
     """Dates that a spreadsheet or JSON has turned into numbers. As text they would be left out too."""
-    if sample.kind != NUMBERS or not _DATE_WORDS.fullmatch(_words_of(name)):
+    words = _words_of(name)
+    if sample.kind != NUMBERS or not (_DATE_WORDS.fullmatch(words) or _TIME_WORDS.fullmatch(words)):
         return False
+    ranges = _DAY_RANGES + _UNIX_RANGES if _DATE_WORDS.fullmatch(words) else _UNIX_RANGES
     numbers = sample.numbers
-    return len(numbers) > 0 and any(first <= numbers.min() and numbers.max() <= last for first, last in _DATE_RANGES)
+    return len(numbers) > 0 and any(first <= numbers.min() and numbers.max() <= last for first, last in ranges)
 
 
 # The first rule that holds gives the reason why a column is no feature.
@@ -121,16 +126,18 @@ def _reason_to_leave_out(name: str, sample: Sample, is_index: bool, trust_name: 
         return EMPTY
     if is_index or _INDEX_NAME.fullmatch(name):
         return AN_INDEX
+    if sample.kind == VECTORS:
+        return None
     for reason, rule in _RULES.items():
-        if (sample.kind != VECTORS or rule is _is_label) and rule(name if trust_name else "", sample):
+        if rule(name if trust_name else "", sample):
             return reason
-    return None if sample.kind in (NUMBERS, VECTORS) else sample.kind
+    return None if sample.kind == NUMBERS else sample.kind
 
 
 def _choose_id(table: Table, samples: dict[str, Sample], reasons: dict[str, str]) -> str | None:
     """The best of the columns that could name the rows."""
     indexes = [name for name, reason in reasons.items() if reason == AN_INDEX]
-    unnamed = [name for name in indexes if _INDEX_NAME.fullmatch(name) or name == "x0"]
+    unnamed = [name for name in indexes if _INDEX_NAME.fullmatch(name) or re.fullmatch(r"x\d", name)]
     first = next((name for name in table.names if reasons.get(name) != EMPTY), "")
     candidates = [name for name in indexes if name not in unnamed]
     if first in reasons and reasons[first] in (TEXT, AN_ID, AN_INDEX) and samples[first].kind == TEXT:
@@ -138,22 +145,35 @@ def _choose_id(table: Table, samples: dict[str, Sample], reasons: dict[str, str]
     candidates += [name for name, reason in reasons.items() if reason == AN_ID]
     candidates += unnamed
     candidates += [name for name, reason in reasons.items() if reason == TEXT and name.strip().lower() == "name"]
+    candidates = [name for name in candidates if all(name in part.positions for part in table.parts)]
     # Floats have no texts to compare, so an id of floats is judged once all are read.
     return next((name for name in candidates if samples[name].are_distinct or not samples[name].texts), None)
+
+
+def _is_tuple(sample: Sample, numbers: list[str]) -> bool:
+    """Whether text in brackets is so short, beside so many numbers, that it hardly stands for the row."""
+    is_short = 0 < sample.length <= min(_LONGEST_TUPLE, len(numbers))
+    return is_short and sample.is_written_as_text and not _VECTOR_WORDS.fullmatch(_words_of(sample.name))
 
 
 def _choose_features(table: Table, samples: dict[str, Sample], usable: list[str]) -> tuple[list[str], dict[str, str]]:
     """The column of vectors if there is one, or else the numbers. Also says why the others are left out."""
     numbers = [name for name in usable if samples[name].kind == NUMBERS]
     vectors = [name for name in usable if samples[name].kind == VECTORS]
-    # A pair in brackets is a place or a range, which does not stand for the row as an embedding does.
-    pairs = [name for name in vectors if samples[name].is_written_as_text and 0 < samples[name].length <= _LONGEST_PAIR]
-    if len(numbers) > 1 or len(pairs) < len(vectors):
-        vectors = [name for name in vectors if name not in pairs]
+    tuples = [name for name in vectors if _is_tuple(samples[name], numbers)]
+    vectors = [name for name in vectors if name not in tuples]
+    if len(vectors) > 1:
+        vectors = [name for name in vectors if not _is_label(name, samples[name])] or vectors
     if len(vectors) > 1:
         raise InputError(f"{table} has vectors in {listing(vectors)}. Name the one to cluster as input.columns.")
+    doubtful = [name for name in tuples if samples[name].length > 2 and not samples[name].has_whole_vectors]
+    if doubtful and not vectors:
+        raise InputError(
+            f"{table} has short vectors in {doubtful[0]}, beside other numbers. "
+            "Name that column as input.columns to cluster it, or add it to input.exclude."
+        )
     features = set(vectors or numbers)
-    reason = "beside the vectors" if vectors else "pairs"
+    reason = "beside the vectors" if vectors else "short lists"
     return vectors or numbers, {name: reason for name in usable if name not in features}
 
 
@@ -165,7 +185,9 @@ def _refuse_unread_vectors(table: Table, samples: list[Sample]) -> None:
                 f"Column {sample.name!r} of {table} holds the start of a vector, which the delimiter cuts up. "
                 "Put each vector in quotes, or set input.delimiter."
             )
-        is_unread = sample.kind not in (NUMBERS, VECTORS, EMPTY) and _EMBEDDING_WORDS.fullmatch(_words_of(sample.name))
+        # As text, a "vector" or "features" may well be prose.
+        names = _EMBEDDING_WORDS if sample.kind == TEXT else _VECTOR_WORDS
+        is_unread = sample.kind not in (NUMBERS, VECTORS, EMPTY) and names.fullmatch(_words_of(sample.name))
         if is_unread and not any(other.kind == VECTORS for other in samples):
             raise InputError(
                 f"Column {sample.name!r} of {table} holds {sample.kind}, which kflock cannot read as vectors. "

@@ -25,7 +25,6 @@ _JUDGED_CELLS = 100  # spread over the sample, to tell numbers from text
 _JUDGED_LETTERS = 400  # of each
 _PYTHON_WORDS = re.compile(r"[A-Za-z][\w.]*(\(|$)|\w+=[^,)]*|(?i:nan|inf|null|none)")  # array(, dtype=float32
 _WORD = re.compile(r"[^\W\deE]{2}")
-_BARE_DECIMALS = re.compile(r"(-?\d\.\d+(e-?\d+)?[,; ]+){3}[-+.,;\de ]+")
 _WHOLE = re.compile(r"[0-9]{1,39}")
 
 
@@ -100,6 +99,10 @@ class Sample:
         return int(Counter(self._vectors.lengths.tolist()).most_common(1)[0][0]) if self._vectors else 1
 
     @property
+    def has_whole_vectors(self) -> bool:
+        return self._vectors is not None and np.array_equal(self._vectors.values, self._vectors.values.round())
+
+    @property
     def has_sparse_vectors(self) -> bool:
         return self._vectors is not None and 2 * len(self._vectors.values) < self._vectors.lengths.sum()
 
@@ -129,9 +132,9 @@ class Sample:
         """Lists of whole numbers that differ in length are tags or tokens. Any others are vectors, sound or not."""
         if self._vectors is None:
             return VECTORS
-        lengths, values = self._vectors.lengths, self._vectors.values
+        lengths = self._vectors.lengths
         differ = 4 * (lengths == self.length).sum() < 3 * len(lengths) or not self.length
-        return RAGGED if differ and np.array_equal(values, values.round()) else VECTORS
+        return RAGGED if differ and self.has_whole_vectors else VECTORS
 
 
 def _is_vector_text(cell: str) -> bool:
@@ -139,7 +142,7 @@ def _is_vector_text(cell: str) -> bool:
     start = cell[:_JUDGED_LETTERS]
     if cells.is_bracketed(cell):
         return not _WORD.search(_PYTHON_WORDS.sub("", start))
-    return bool(_BARE_DECIMALS.fullmatch(start))
+    return cells.is_bare_vector(start)
 
 
 def repeats(count: int, distinct: int) -> bool:

@@ -14,7 +14,7 @@ from kflock.sources.files import DataFile, Files
 from kflock.sources.names import Columns, listing
 from kflock.sources.reading import Reading
 from kflock.sources.source import Request
-from kflock.sources.tables.part import AS_TEXT, FEWEST_HEAD_ROWS, Batch, Part, Span, Usual, head_rows
+from kflock.sources.tables.part import AS_TEXT, FEWEST_HEAD_ROWS, Batch, EmptyFileError, Part, Span, Usual, head_rows
 from kflock.sources.threads import map_ahead
 from kflock.storage import reading_from
 
@@ -68,6 +68,7 @@ class Table:
     named: bool
     partition_keys: list[str]
     threads: int
+    empty_files: list[str]
 
     def __str__(self) -> str:
         return str(self.what)
@@ -101,7 +102,7 @@ class Table:
         """Refuses parts that lack one of these columns."""
         for part in self.parts:
             lacking = [name for name in names if name not in part.positions and name not in part.file.partition_keys]
-            if lacking:
+            if lacking and not part.may_lack_columns:
                 owner = next(each for each in self.parts if lacking[0] in (*each.names, *each.file.partition_keys))
                 raise InputError(
                     f"The columns of {owner.file} and {part.file} differ: only the first has {listing(lacking)}. "
@@ -170,21 +171,30 @@ def open_table(files: Files, request: Request, irregular: bool = False) -> Table
     if settings.text_column is None:
         settings = settings.model_copy(update={"text_column": earlier.text_column})
 
-    def open_like(usual: Usual, file: DataFile) -> Part:
-        with reading_from(file):
-            return open_part(file, settings, usual._replace(dialect=replace(usual.dialect, irregular=irregular)))
+    empty = []
 
-    first = open_like(_as_fitted(earlier), files.files[0])
+    def open_like(usual: Usual, file: DataFile) -> Part | None:
+        try:
+            with reading_from(file):
+                return open_part(file, settings, usual._replace(dialect=replace(usual.dialect, irregular=irregular)))
+        except EmptyFileError:
+            empty.append(file.name)
+            return None
+
+    waiting = iter(files.files)
+    first = next(filter(None, (open_like(_as_fitted(earlier), file) for file in waiting)), None)
+    if first is None:
+        raise EmptyFileError(files.root)
     thread_bytes = _THREAD_BYTES + _COLUMN_BYTES * len(first.names)
     threads = max(int(min(request.threads, _MOST_THREADS, request.memory / thread_bytes)), 1)
     # The first file's sheet is not passed on: in another workbook it may be only one of several with data.
     dialect = replace(first.dialect, sheet=earlier.dialect.sheet)
     usual = Usual(dialect, len(first.names), first.names if first.named else None)
-    others = map_ahead(lambda file: open_like(usual, file), files.files[1:], threads)
+    others = map_ahead(lambda file: open_like(usual, file), waiting, threads)
 
-    parts, names = _with_shared_names([first, *others], files.root)
+    parts, names = _with_shared_names([first, *filter(None, others)], files.root)
     stored = set(names)
     keys = [
         key for key in dict.fromkeys(key for file in files.files for key in file.partition_keys) if key not in stored
     ]
-    return Table(files.root, parts, names + keys, any(part.named for part in parts), keys, threads)
+    return Table(files.root, parts, names + keys, any(part.named for part in parts), keys, threads, sorted(empty))

@@ -20,7 +20,7 @@ from kflock.sources.names import folded, listing
 from kflock.sources.tables import cells
 from kflock.sources.tables.delimited import lay_out
 from kflock.sources.tables.lines import TextFile
-from kflock.sources.tables.part import Part, Usual
+from kflock.sources.tables.part import EmptyFileError, Part, Usual
 
 _JUDGED_ROWS = 100  # of each sheet, to tell data from notes
 _LARGEST_WHOLE = 2**63  # a float below this with no fraction is written as the whole number that the sheet shows
@@ -68,7 +68,7 @@ def _choose_sheet(book: Any, settings: InputSettings, usual: Usual, file: DataFi
     with_data = [sheet for sheet in visible if _holds_data(sheet, settings.text_column is not None)]
     candidates = with_data or [sheet for sheet in visible if sheet.height]
     if not candidates:
-        raise InputError(f"The input {file} is empty.")
+        raise EmptyFileError(file)
     if len(candidates) > 1:
         shown = listing([sheet.name for sheet in candidates])
         raise InputError(f"{file} has data in the sheets {shown}. Name one as input.sheet.")
@@ -78,7 +78,7 @@ def _choose_sheet(book: Any, settings: InputSettings, usual: Usual, file: DataFi
 def _as_text(sheet: Any, decimal: str) -> tuple[bytes, bool]:
     """A sheet's cells as tab-separated text, and whether any was a number with a fraction."""
     text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     has_fractions = False
     for row in _rows(sheet):
         for position, cell in enumerate(row):
@@ -87,7 +87,7 @@ def _as_text(sheet: Any, decimal: str) -> tuple[bytes, bool]:
             if cell.is_integer() and abs(cell) < _LARGEST_WHOLE:
                 row[position] = int(cell)
             else:
-                row[position] = repr(cell).replace(".", decimal)
+                row[position] = cell if decimal == "." else repr(cell).replace(".", decimal)
                 has_fractions = True
         writer.writerow(row)
     return text.getvalue().encode(), has_fractions
