@@ -1,5 +1,6 @@
 """What reading a table adds to a fit, and what joining labels to it costs, beside Polars."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from benchmarks.timing import KFLOCK, chosen, heads, line, program
+from benchmarks.timing import KFLOCK, chosen, heads, line, program, ratio
 from benchmarks.workloads import mixture
 
 ROUNDS = 3  # the contenders take turns, and each one's best round counts
@@ -49,11 +50,12 @@ TABLES = {
 }
 
 
-def polars_seconds(folder, name, write):
-    """Of the calls alone, in a new process: its start and the import of Polars do not count."""
+def polars_seconds(folder, name, write=False, with_import=False):
+    """In a new process, whose start does not count."""
     kind = Path(name).suffix[1:]
     work = f"polars.read_{kind}('{name}')" + (f".write_{kind}('peer.{kind}')" if write else "")
-    code = f"import polars,time;began=time.perf_counter();{work};print(time.perf_counter()-began)"
+    start = "began=time.perf_counter();import polars" if with_import else "import polars;began=time.perf_counter()"
+    code = f"import time;{start};{work};print(time.perf_counter()-began)"
     return float(subprocess.check_output([sys.executable, "-c", code], cwd=folder)), 0
 
 
@@ -67,28 +69,31 @@ def export(folder, name, *options):
 
 
 def best_times(works):
-    rounds = [[work()[0] for work in works] for _ in range(ROUNDS)]
+    """Each runs twice in a row: on a virtual machine, memory that was just in use is far quicker to get."""
+    rounds = [[min(work()[0], work()[0]) for work in works] for _ in range(ROUNDS)]
     return np.min(rounds, axis=0).tolist()
 
 
 def measure(folder, name):
-    from_npy, from_table, reading, joining, copying = best_times(
+    from_npy, from_table, reading, importing_too, joining, copying = best_times(
         [
             lambda: fit(folder, "in.npy", "array.zarr"),
             lambda: fit(folder, name, "table.zarr"),
-            lambda: polars_seconds(folder, name, write=False),
+            lambda: polars_seconds(folder, name),
+            lambda: polars_seconds(folder, name, with_import=True),
             lambda: export(folder, name),
             lambda: polars_seconds(folder, name, write=True),
         ]
     )
     added = from_table - from_npy
     peaks = [round(peak / 1e6) for _, peak in (fit(folder, name, "table.zarr", BUDGET), export(folder, name, BUDGET))]
-    return from_npy, added, reading, f"{added / reading:.1f}x", joining, copying, f"{joining / copying:.1f}x", *peaks
+    read = from_npy, added, reading, ratio(added, reading), importing_too, ratio(added, importing_too)
+    return *read, joining, copying, ratio(joining, copying), *peaks
 
 
 def tables():
     heads(
-        *("k=16", "fit from .npy", "the table adds", "Polars reads", "ratio"),
+        *("k=16", "fit from .npy", "the table adds", "Polars reads", "ratio", "with its import", "ratio"),
         *("export", "Polars reads and writes", "ratio", "peak MB under 1GB: fit", "export"),
     )
     for title in chosen(TABLES):
@@ -98,6 +103,7 @@ def tables():
             np.save(f"{folder}/in.npy", rows)
             write(table, f"{folder}/{name}")
             del rows, table
+            os.sync()  # or the first rounds would share the disk with this
             line(title, *measure(folder, name))
 
 

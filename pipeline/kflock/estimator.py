@@ -237,8 +237,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if fitted and fitted.idf is not None and not is_sparse(X):
             X = documents_of(X, fitted)
         elif frame := as_frame(X) or as_column(X):
-            names = fitted.names if fitted else None if reset else self._column_names
-            frame = frame if names is None else frame.with_features(list(names))
+            if fitted:
+                frame = frame.as_fitted(fitted)
+            elif self._column_names and not reset:
+                frame = frame.with_features(self._column_names)
             X = frame.data if frame.is_lazy else rows_of(frame, reading)
         values = with_codes_replaced(self._checked_rows(X, reading), reading.missing_values)
 

@@ -44,6 +44,7 @@ WRITTEN = {
     "Postgres": lambda row: "{" + joined(row, ",") + "}",
     "a tuple": lambda row: str(tuple(row.tolist())),
     "no brackets": lambda row: joined(row, ";"),
+    "spaces alone": joined,
     "a batch of one": lambda row: str([row.tolist()]),
 }
 
@@ -108,11 +109,23 @@ def test_vectors_that_the_delimiter_cuts_up(kf):
 def test_brackets_that_are_no_embeddings(kf):
     others = {
         "place": [f"({row}.5, 11.25)" for row in range(60)],
+        "colour": [f"({row}, 2, 7)" for row in range(60)],
         "tags": [str(list(range(row % 4))) for row in range(60)],
         "title": [f"[{row}] Introduction [draft]" for row in range(60)],
     }
     FRAME.assign(**others).to_csv("t.csv", index=False)
     kf.reads("t.csv")
+
+
+def test_a_short_vector_among_as_many_numbers_is_asked_about(kf):
+    FRAME.assign(box=[str(row) for row in ROWS[::-1].tolist()]).to_csv("t.csv", index=False)
+    kf.refuses("t.csv", "input.columns")
+    kf.reads("t.csv", "exclude=[box]")
+
+
+def test_an_apis_answers(kf):
+    answers = [{"status_code": 200, "body": {"data": [{"index": 0, "embedding": row}]}} for row in ROWS.tolist()]
+    kf.reads(write("t.jsonl", map(json.dumps, answers)))
 
 
 def test_of_two_vector_columns_one_is_asked_for(kf):
@@ -137,9 +150,17 @@ def test_a_label_is_left_out_unless_asked_for(name, kf):
     assert kf.fit("t.csv", f"columns=[a, {name}]")["feature"].tolist() == ["a", name]
 
 
-def test_quantities_named_somewhat_like_labels(kf):
-    names = ["class_size", "sales_target", "Pclass", "cluster_radius"]
-    FRAME.set_axis(names, axis=1).to_csv("t.csv", index=False)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["class_size", "sales_target", "Pclass", "cluster_radius"],
+        ["num_classes", "hours_in_class", "first_class", "price_per_id"],
+        ["amount_due", "revenue_per_day", "sales_to_date", "time_ms"],
+    ],
+    ids=str,
+)
+def test_quantities_named_somewhat_like_labels_or_dates(names, kf):
+    (FRAME * 1000 + 30_000).set_axis(names, axis=1).to_csv("t.csv", index=False)
     kf.reads("t.csv")
 
 
@@ -192,6 +213,13 @@ def test_a_column_that_repeats_is_no_id(name, distinct, kf):
     frame.to_csv("t.csv", index_label=name)
     assert "ids" not in kf.reads("t.csv", groups=np.tile(GROUP, 40))
     assert "ids" in kf.fit("t.csv", "id_column=0")
+
+
+def test_slices_of_a_frame_have_no_blank_ids(kf):
+    FRAME[:30].to_parquet("1.parquet")
+    FRAME[30:].to_parquet("2.parquet")
+    kf.reads("*.parquet")
+    assert kf.export().id.tolist() == list(range(60))
 
 
 def test_ids_fill_many_chunks(kf, monkeypatch, small_pieces):

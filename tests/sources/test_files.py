@@ -22,7 +22,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import zarr
-from inputs import FRAME, GROUP, ROWS, assert_groups, joined, write
+from inputs import FRAME, GROUP, ROWS, assert_groups, joined, without_first, write
 
 CSV = FRAME.to_csv(index=False).encode()
 
@@ -93,6 +93,21 @@ def test_linked_folders(path, kf):
     Path("t/year=2").symlink_to(Path("disk/year=2").absolute())
     Path("t/year=1/up").symlink_to("..")
     kf.reads(path)
+
+
+def test_results_and_empty_parts_beside_the_data(kf):
+    halves("t/b.csv", "t/c.csv")
+    write("t/a.csv", ['""'])
+    for _ in range(2):
+        kf.run("fit", "t", "-k", 3, "-o", "t/result.zarr", "--overwrite")
+    assert "Passed over a.csv: no rows" in kf.said.err
+    assert_groups(kf.export("--with-input", result="t/result.zarr").label)
+
+
+def test_an_archive_of_the_files_beside_it(kf):
+    halves("t/a.csv", "t/b.csv")
+    shutil.move(shutil.make_archive("all", "zip", "t"), "t")
+    kf.refuses("t", "all.zip")
 
 
 def test_a_file_is_read_once_and_a_broken_link_is_named(kf):
@@ -204,6 +219,12 @@ def test_a_delta_table_has_its_newest_rows(path, kf):
         fsspec.filesystem("memory").put("t/", path, recursive=True)
     kf.reads(path)
     np.testing.assert_array_equal(kf.export("--with-input")[list("abcd")], ROWS)
+
+
+def test_a_column_that_a_delta_table_gained_is_missing_in_its_old_rows(kf):
+    deltalake.write_deltalake("t", FRAME[:6].drop(columns="d"))
+    deltalake.write_deltalake("t", FRAME[6:].reset_index(drop=True), mode="append", schema_mode="merge")
+    kf.reads("t", "missing=drop", groups=without_first(6))
 
 
 def test_a_delta_table_that_lost_a_file(kf):

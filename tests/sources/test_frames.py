@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from inputs import FRAME, GROUP, ROWS, WORDS, assert_groups, without_first
 
@@ -22,6 +23,7 @@ KINDS = {
     "lazy Polars": lambda frame: polars.from_pandas(frame).lazy(),
     "Dask": lambda frame: dd.from_pandas(frame, 3),
     "records": lambda frame: frame.to_dict("records"),
+    "named tuples": lambda frame: list(frame.itertuples(index=False)),
     "a dict": lambda frame: frame.to_dict("list"),
     "a structured array": lambda frame: frame.to_records(index=False),
 }
@@ -72,6 +74,35 @@ def test_masked_cells_are_missing(lazy, dtype, kf):
     np.save("t.npy", ROWS)
     kf.fit("t.npy", "missing=drop")
     assert_groups(load("out.zarr").predict(masked), without_first(6))
+
+
+def test_columns_labelled_by_numbers_and_centres_in_a_frame():
+    frame = FRAME.set_axis([2019, 2020, 2021, 2022], axis=1)
+    model = KMeans(3, init=frame[:3].iloc[:, ::-1], max_iter=0).fit(frame)
+    np.testing.assert_array_equal(model.cluster_centers_, ROWS[:3])
+    np.testing.assert_array_equal(model.predict(frame.iloc[:, ::-1]), GROUP)
+
+
+def test_a_frame_laid_out_as_the_headerless_input(kf):
+    FRAME.set_axis(WORDS).to_csv("t.csv", header=False)
+    labels = kf.reads("t.csv")["labels"]
+    np.testing.assert_array_equal(load("out.zarr").predict(pd.read_csv("t.csv", header=None)), labels)
+
+
+def test_an_arrow_tables_index_is_no_feature():
+    assert KMeans(3).fit(pa.Table.from_pandas(FRAME.set_axis(np.arange(60) ** 2))).n_features_in_ == 4
+
+
+def test_a_null_among_what_dask_takes_for_integers(tmp_path):
+    pq.write_table(pa.table({"a": [None, 1, 2, 3], "b": [1, 1, 2, 3]}), tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="NaN"):
+        KMeans(2).fit(dd.read_parquet(tmp_path))
+
+
+def test_a_lazy_polars_frame_with_no_fixed_order():
+    grouped = polars.from_pandas(FRAME).lazy().group_by("a").mean()
+    with pytest.raises(ValueError, match="collect"):
+        KMeans(3).fit(grouped)
 
 
 def test_a_dask_frame_after_a_projection(tmp_path):

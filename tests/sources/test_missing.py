@@ -1,5 +1,6 @@
 """Missing is missing, however a format says so."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +63,8 @@ def test_one_code_among_many_rows_and_in_new_ones(kf):
         ([-9999, *range(20_000, 90_000, 1000)], True),
         ([999, *range(18, 90)], True),
         ([-9999] * 20, True),
+        ([-9999, -8888, *range(20)], True),
+        ([9999, 9998, *range(20)], True),
         ([-9999, *range(-9000, 9000, 500)], False),
         ([999, *range(5, 800, 20)], False),
         ([999, 10, 12], False),
@@ -75,6 +78,27 @@ def test_only_a_code_far_from_the_other_values_is_doubted(column, is_doubted):
         assert is_doubted
     else:
         assert not is_doubted
+
+
+def test_a_new_value_within_the_models_range_is_no_code(kf):
+    np.save("t.npy", ROWS * 100 - 120)
+    kf.fit("t.npy")
+    np.save("one.npy", [[-99.0, -100, 280, 0]])
+    assert kf.predict("one.npy").tolist() == [stored("out.zarr")["labels"][0]]
+
+
+def test_a_code_among_packed_values(kf):
+    scene(PACKED, -9999, scale_factor=0.01).to_netcdf("t.nc", engine="h5netcdf")
+    kf.refuses("t.nc", "[-9999]", BANDS)
+    kf.reads("t.nc", BANDS, "missing_values=[-9999]", groups=without_first(10))
+
+
+def test_arrays_that_need_no_decoding(kf):
+    with h5py.File("t.h5", "w") as file:
+        file["X"] = ROWS
+    kf.reads("t.h5")
+    scene((ROWS * 40 + 20).astype("u1")).to_netcdf("t.nc", engine="h5netcdf")
+    kf.reads("t.nc", BANDS)
 
 
 def test_words_and_whole_columns_of_codes(kf):
@@ -197,6 +221,7 @@ def over_time(times, order=slice(None), **encoding):
         (("2023-02-18", "8D"), ("2024-02-18", "8D"), [0, 1, 2, 3]),
         (("2023-01-01", "6h"), ("2023-05-09", "6h"), [0, 1, 2, 3]),
         (("2023-01-01", "MS"), ("2023-07-01", "MS"), None),
+        (("2023-03-01", "MS"), ("2023-08-01", "MS"), None),
     ],
 )
 @pytest.mark.parametrize("calendar", ["standard", "noleap"])
@@ -209,7 +234,21 @@ def test_a_model_of_one_year_labels_another(fitted, new, order, calendar, kf):
     if order:
         np.testing.assert_array_equal(kf.predict("new.nc"), result["labels"])
     else:
-        assert "no column '2023-01-01'" in kf.predict("new.nc", status=2)
+        assert f"no column '{fitted[0]}'" in kf.predict("new.nc", status=2)
+
+
+def test_months_since_a_date(kf):
+    for name, first in (("t.nc", 0.5), ("new.nc", 12.5)):
+        months = xr.Variable("time", first + np.arange(4), {"units": "months since 1960-01-01"})
+        over_time(months).to_netcdf(name, engine="h5netcdf")
+    labels = kf.reads("t.nc", "feature_dims=time")["labels"]
+    np.testing.assert_array_equal(kf.predict("new.nc"), labels)
+
+
+def test_a_dimension_named_like_one_of_the_results(kf):
+    scene().rename(x="cluster").to_zarr("t.zarr")
+    kf.reads("t.zarr", BANDS)
+    assert xr.open_zarr("out.zarr").labels.dims == ("y", "cluster_")
 
 
 def test_times_that_name_rows_are_decoded(kf):

@@ -55,6 +55,7 @@ def test_line_breaks_in_quotes_that_come_late(mark, name, kf, small_pieces):
     "change",
     [
         lambda row, text: text,
+        lambda row, text: f"10:00:00,100 {text}",
         lambda row, text: text.replace(" ", ", ", 1),
         lambda row, text: text.replace(" ", ",", row % 4),
         lambda row, text: {7: '"', 0: "# ", 31: '"'}.get(row, "") + text + '"' * (row == 19),
@@ -86,6 +87,11 @@ HEADERS = {
     "counting from one": ["1,2,3,4", *[joined(row, ",") for row in ROWS]],
     "pandas' numbers and index": pd.DataFrame(WHOLE).to_csv().splitlines(),
     "pandas' index and no header": FRAME.to_csv(header=False).splitlines(),
+    "depths beside a blank corner": [",0.5,1.0,2.0,5.0", *named_rows()],
+    "numbers in quotes": ['"1","2","5","10"', *[joined(row, ",") for row in WHOLE]],
+    "names with units": ["gene,0 h,2 h,6 h,True", *named_rows()],
+    "intervals": ['name,"(0, 10]","(10, 20]","(20, 30]","(30, 40]"', *named_rows()],
+    "an index of two levels": [",,a,b,c,d", *[f"{row % 7 * 100},{line}" for row, line in enumerate(named_rows())]],
     "wavelengths": ["sample,400.5,401.0,401.5,402.0", *named_rows()],
     "a padded title of two cells": ["Exported,2027-01-04,,,", ",,,,", "name,a,b,c,d", *named_rows()],
     "a padded title with a number": ["Year,2026,,,", "name,a,b,c,d", *named_rows()],
@@ -121,6 +127,7 @@ def test_a_first_line_is_a_header_only_where_it_is_one(case, kf):
         ["name,a,b,c,d", ",cm,kg,s,%"],
         ["name,a,b,c,d", ",-,-,-,-"],
         ["name,a,b,c,d", "-,[m],,,"],
+        [",sales,sales,cost,cost", ",2020,2021,2020,2021"],
         [",first,first,second,second", "name,a,b,a,b"],
     ],
     ids=str,
@@ -143,6 +150,24 @@ def test_one_feature_beside_an_index(top, kf):
     kf.reads(
         write("t.csv", [*top, *(f"{row},{value}" for row, value in enumerate(ROWS[:, 0] * 3 + ROWS[:, 1]))]), features=1
     )
+
+
+@pytest.mark.parametrize("first", ["202011,202012,202101,202102", "customer,3,7,12,20"])
+def test_a_line_that_may_be_a_header_is_asked_about(first, kf):
+    rows = named_rows(names=[f"c{row}" for row in range(60)], rows=WHOLE)
+    kf.refuses(
+        write("t.csv", [first, *(rows if first[0] == "c" else [joined(row, ",") for row in WHOLE])]), "input.header"
+    )
+
+
+def test_empty_rows_are_counted(kf):
+    kf.reads(write("t.csv", ["name,a,b,c,d", ",,,,", *named_rows(), ",,,,", ""]))
+    assert "Skipped 2 rows in which every cell is empty" in kf.said.err
+
+
+def test_ascii_that_turns_out_to_be_utf_8(kf):
+    lines = [*["plain text of the usual kind, and more of it"] * 8000, "café", "naïve"]
+    assert {"café", "naïve"} <= set(kf.fit(write("t.txt", lines), "text_column=0")["feature"])
 
 
 def test_comments_are_counted(kf):
@@ -205,6 +230,14 @@ def test_new_rows_are_read_as_the_fitted_ones_were(kf):
     assert kf.reads("t.csv", "model.init=previous")["centers"].min() > 1000
     (FRAME * 50 + 1200).to_csv("plain.csv", index=False)
     np.testing.assert_array_equal(kf.predict("plain.csv"), result["labels"])
+
+
+def test_numbers_as_names_in_another_order(kf):
+    frame = FRAME.set_axis([2019, 2020, 2021, 2022], axis=1)
+    frame.to_csv("t.csv", index=False)
+    labels = kf.reads("t.csv")["labels"]
+    frame[[2021, 2019, 2022, 2020]][:3].to_csv("few.csv", index=False)
+    np.testing.assert_array_equal(kf.predict("few.csv"), labels[:3])
 
 
 def test_a_given_dialect_is_remembered(kf):

@@ -60,6 +60,13 @@ class Frame(NamedTuple):
             return self.take(find_features(self.columns, names))
         return self
 
+    def as_fitted(self, fitted: FittedInput) -> "Frame":
+        """The columns that hold a stored model's features. Numbered ones may be laid out as its input was."""
+        reading = fitted.reading
+        if not reading.named and reading.features and self.labels == list(range(len(reading.columns or ()))):
+            return self.take(find_features(Columns("The frame", len(self.labels)), list(reading.features)))
+        return self.with_features(fitted.names) if fitted.names else self
+
     def arrow_columns(self) -> dict[str, Any]:
         import pyarrow as pa
 

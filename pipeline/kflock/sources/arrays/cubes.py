@@ -135,13 +135,19 @@ def _ticks(dim: str, size: int, coordinate: Coordinate | None, request: Request)
     return [decoded, times.matched(decoded, request.fitted.names or ()), stored]
 
 
+def _in_result(dim: str) -> str:
+    """A result has dimensions of its own with these two names."""
+    return f"{dim}_" if dim in ("cluster", "feature") else dim
+
+
 def _grid(array: StoredArray, dims: list[str], coordinates: dict[str, Coordinate]) -> Grid:
     coords = {name: each for name, each in coordinates.items() if set(each.dims) <= set(dims)}
     attributes = {name: value for name, value in array.attributes.items() if name.lower() in ("crs", "transform")}
     mappings = (array.attributes.get("grid_mapping"), "spatial_ref", "crs")
     if mapping := next((name for name in mappings if name in coords), None):
         attributes["grid_mapping"] = mapping
-    return Grid(tuple(dims), tuple(array.sizes[dim] for dim in dims), coords, attributes)
+    coords = {_in_result(name): each._replace(dims=tuple(map(_in_result, each.dims))) for name, each in coords.items()}
+    return Grid(tuple(map(_in_result, dims)), tuple(array.sizes[dim] for dim in dims), coords, attributes)
 
 
 def _require_one_grid(arrays: Arrays, chosen: list[str], features: list[str]) -> None:

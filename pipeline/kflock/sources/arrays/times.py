@@ -22,8 +22,9 @@ def as_text(values: Any, attributes: Mapping[str, Any]) -> list[str] | None:
 
         if units.startswith("nanoseconds"):  # which xarray writes, and cftime does not know
             values, units = values // 1000, units.replace("nano", "micro", 1)
-        with suppress(ValueError, OverflowError):  # such as months, whose length is not defined
-            calendar = str(attributes.get("calendar", "standard"))
+        # Months have a length only in the calendar that makes them all alike.
+        calendar = "360_day" if units.startswith("month") else str(attributes.get("calendar", "standard"))
+        with suppress(ValueError, OverflowError):  # the unit or the calendar is unknown
             times = [time.isoformat(timespec="seconds") for time in cftime.num2date(values, units, calendar)]
     if times and all(time.endswith("T00:00:00") for time in times):
         return [time.partition("T")[0] for time in times]

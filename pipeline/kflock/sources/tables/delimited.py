@@ -247,4 +247,4 @@ def _split(start: str, settings: InputSettings, usual: Usual, expected: Expected
         if head.lines and has_usual_header and 1 < head.width == usual.width:
             return head
     known = expected.asked | set(map(folded, usual.header or ()))
-    return delimiter.detect(start, is_csv, settings.text_column is not None, known, usual.dialect.delimiter)
+    return delimiter.detect(start, is_csv, settings.text_column, known, usual.dialect.delimiter)

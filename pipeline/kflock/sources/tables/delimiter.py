@@ -107,12 +107,15 @@ def _leaves_numbers_together(head: Head) -> bool:
     return any(cells.is_word(cell) and all(map(cells.is_number, cell.split()[-2:])) for cell in _later_cells(head))
 
 
-def _is_prose(head: Head) -> bool:
+def _is_prose(head: Head, text_column: int | str) -> bool:
     """Whether this delimiter only cuts documents at their own punctuation."""
     if head.syntax.delimiter == SPACES:
         return True
     if head.syntax.is_csv:
         return False
+    first, *others = (sum(map(len, column)) for column in zip(*(line.cells for line in head.later_lines), strict=False))
+    if text_column == 0 and head.syntax.delimiter == "," and first < max(others, default=0):  # as in a log's time
+        return True
     has_only_words = all(map(cells.is_word, _later_cells(head)))
     return _regularity(head) < _REGULAR_DOCUMENTS or (head.syntax.padded and has_only_words)
 
@@ -149,7 +152,7 @@ def _is_one_vector(line: str) -> bool:
     return cells.is_bracketed(line) and not re.search(r"[\])}]\s*[\t;|]", line)
 
 
-def detect(text: str, is_csv: bool, documents: bool, known: set[str], usual: str | None) -> Head:
+def detect(text: str, is_csv: bool, text_column: int | str | None, known: set[str], usual: str | None) -> Head:
     """Splits a file's first lines at the delimiter that suits them best.
 
     `known` are folded names that its header may hold, and `usual` is a delimiter to try beside the common ones.
@@ -161,10 +164,10 @@ def detect(text: str, is_csv: bool, documents: bool, known: set[str], usual: str
         return whole_lines
     candidates = dict.fromkeys(each for each in (usual, *_DELIMITERS) if each and each in text)
     heads = [split_head(text, delimiter, is_csv) for delimiter in candidates]
-    if documents:
+    if text_column is not None:
         if any(folded(line.cells[0]) in known for line in whole_lines.lines[:1]):
             return whole_lines
         named = [head for head in heads if head.syntax.delimiter != SPACES and _shows_known_names(head, known)]
-        heads = named or [head for head in heads if _regularity(head) and not _is_prose(head)]
+        heads = named or [head for head in heads if _regularity(head) and not _is_prose(head, text_column)]
 
     return _best(heads) or whole_lines
