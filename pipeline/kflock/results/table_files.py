@@ -44,8 +44,12 @@ def _delimited(delimiter: str, numeric: Collection[str], table: Any) -> memoryvi
         _printable(column, name in numeric) for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     frame = polars.DataFrame(pa.table(columns, [f"x{position}" for position in range(len(columns))]))
+    written = (arrow.characters(column) for column in columns if arrow.is_text(column.type))
+    needs_quotes = any(sign in letters for letters in written for sign in f'"\r\n{delimiter}'.encode())
     text = io.BytesIO()
-    frame.write_csv(text, include_header=False, separator=delimiter)
+    frame.write_csv(
+        text, include_header=False, separator=delimiter, quote_style="necessary" if needs_quotes else "never"
+    )
     return text.getbuffer()
 
 

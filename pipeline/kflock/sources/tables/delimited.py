@@ -244,7 +244,9 @@ def _split(start: str, settings: InputSettings, usual: Usual, expected: Expected
     if usual.dialect.delimiter:
         head = delimiter.split_head(start, usual.dialect.delimiter, is_csv, _LINES_OF_LATER_FILES)
         has_usual_header = usual.header is None or any(line.cells == list(usual.header) for line in head.lines)
-        if head.lines and has_usual_header and 1 < head.width == usual.width:
+        # Any text is one column of whole lines, so that says something only of documents.
+        is_telling = usual.width != 1 or (settings.text_column is not None and not is_csv)
+        if head.lines and has_usual_header and is_telling and head.width == usual.width:
             return head
     known = expected.asked | set(map(folded, usual.header or ()))
     return delimiter.detect(start, is_csv, settings.text_column, known, usual.dialect.delimiter)

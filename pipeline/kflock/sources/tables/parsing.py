@@ -102,7 +102,8 @@ def id_values(column: Any) -> Any:
     """Ids as a result stores them: Arrow integers, or else text as it was written, in which a missing id is empty."""
     if pa.types.is_integer(column.type) and not column.null_count:
         return column
-    return arrow.to_texts(column).fill_null(arrow.text_scalar(""))
+    texts = arrow.to_texts(column)
+    return texts.fill_null(arrow.text_scalar("")) if texts.null_count else texts
 
 
 def _row_names(piece: Piece, reading: Reading) -> str | None:
