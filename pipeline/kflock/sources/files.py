@@ -1,55 +1,22 @@
-"""The data files that a path stands for. Every other file there is a known companion, or stops the run."""
+"""The data files that a path stands for."""
 
 import difflib
-import functools
 import hashlib
-import os
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import unquote
 
 from kflock.config import InputSettings
 from kflock.errors import InputError
-from kflock.sources import formats, lakehouse
+from kflock.sources import formats
+from kflock.sources.companions import HOW_TO_CHOOSE, refuse_copies, sort_out, without_second_names
+from kflock.sources.data_file import DataFile
 from kflock.sources.folders import Infos, files_below, files_matching, info_of, split_pattern
+from kflock.sources.lakehouse import current_files
 from kflock.sources.names import listing
 from kflock.storage import Place, natural_order, reading_from
 
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _STAMPED = ("size", "mtime", "ETag", "etag", "generation", "last_modified")
-_HOW_TO_CHOOSE = "Move away what is not to be read, or choose with a pattern such as *.csv."
-# Written beside the data by Spark, Hadoop, Dask, Office and file managers. They are passed over without a word.
-_MARKER = re.compile(
-    r"_SUCCESS.*|_(common_)?metadata|_(started|committed)_.*|.*\.crc|.*\$folder\$|\._.*|~\$.*|Thumbs\.db|desktop\.ini"
-)
-# Written beside the data by people.
-_DOCUMENTATION = re.compile(
-    r"(read[-_ ]?me|licen[cs]e|copying|notice|citation|changelog|authors)(\.(txt|rst))?|(md5|sha\d+)sums?(\.txt)?"
-    r"|.*\.(md|rst|pdf|docx?|html?|xml|png|jpe?g|gif|svg|py|ipynb|r|sh|sql|ya?ml|toml|cff|bib|names|md5|sha\d+)",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class DataFile:
-    """One file of an input."""
-
-    place: Place
-    name: str  # its path from the input's root, which also holds any partition keys
-    size: int | None
-    archive: Place | None = None  # that it was unpacked from
-    in_delta_table: bool = False
-    live_rows: Any = None  # there, an Arrow array that is false for each deleted row
-
-    def __str__(self) -> str:
-        return f"{self.place.name} in {self.archive}" if self.archive else str(self.place)
-
-    @property
-    def partition_keys(self) -> dict[str, str]:
-        """The values that folders such as year=2027 give to all its rows."""
-        pairs = (folder.partition("=") for folder in self.name.split("/")[:-1])
-        return {unquote(key): unquote(value) for key, equals, value in pairs if equals}
 
 
 @dataclass(frozen=True)
@@ -99,9 +66,9 @@ def _find_files(place: Place) -> Files:
     _refuse_zarr_stores(place, list(infos))
 
     found = [DataFile(root / name, name, infos[name]["size"]) for name in sorted(infos, key=natural_order)]
-    current = _current_files(found, None if steps else root)
-    data, passed_over = _data_files(current, steps)
-    data = _without_second_names(data, passed_over)
+    current = current_files(found, None if steps else root)
+    data, passed_over = sort_out(current, steps)
+    data = without_second_names(data, passed_over)
     stamp = _stamp({file.name: infos[file.name] | {"live_rows": file.live_rows} for file in data})
     return _of_one_format(place, Files(root, "", data, stamp), passed_over)
 
@@ -150,78 +117,6 @@ def _refuse_zarr_stores(place: Place, names: list[str]) -> None:
         raise InputError(f"{place} holds a Zarr store at {store or 'its top'}. Name one store.")
 
 
-def _current_files(files: list[DataFile], whole_folder: Place | None) -> list[DataFile]:
-    """Leaves out what a Delta table no longer holds, whether the path names the table or only some of its files."""
-
-    @functools.cache
-    def table_at(path: str) -> str | None:
-        """The path of the Delta table that this folder is, or lies in."""
-        if not path.strip("/"):
-            return None
-        parent, _, name = path.rpartition("/")
-        if "=" not in name and lakehouse.is_delta_table(Place(files[0].place.fs, path)):
-            return path
-        return table_at(parent)
-
-    columnar = [file for file in files if formats.suffix_of(file.name) in (".parquet", ".orc", ".avro")]
-    tables = {table_at(file.place.parent.path) for file in columnar}
-    for path in sorted(filter(None, tables)):
-        table = Place(files[0].place.fs, path)
-        live = {f"{path}/{name}": each for name, each in lakehouse.live_files(table).items()}
-        inside = [file for file in files if file.place.path in live]
-        if whole_folder and f"{path}/".startswith(f"{whole_folder.path}/") and len(inside) < len(live):
-            lost = min(live.keys() - {file.place.path for file in inside}).removeprefix(f"{path}/")
-            raise InputError(f"The Delta table {table} lists {lost}, which is not in its folder. Restore that file.")
-        inside.sort(key=lambda file: live[file.place.path].written)
-        files = [file for file in files if not file.place.path.startswith(f"{path}/")]
-        files += [replace(file, in_delta_table=True, live_rows=live[file.place.path].live_rows) for file in inside]
-    return files
-
-
-def _data_files(files: list[DataFile], steps: list[str]) -> tuple[list[DataFile], list[str]]:
-    """Sorts files into data and companions. Returns the data, and the companions that are worth naming."""
-    data = []
-    passed_over = []
-    has_known_format = any(formats.format_by_name(file.name) for file in files)
-    for file in files:
-        name = file.name.rpartition("/")[2]
-        if _MARKER.fullmatch(name):
-            continue
-        is_hidden = name.startswith(".") and not any(step.startswith(".") for step in steps)
-        is_log = name.endswith(".log") and has_known_format  # where nothing else is data, logs are
-        if is_hidden or is_log or file.size == 0 or _DOCUMENTATION.fullmatch(name):
-            passed_over.append(file.name)
-        elif not _is_set_aside(file, steps):
-            data.append(file)
-        elif formats.format_by_name(name) in (None, formats.JSON_OBJECT):
-            passed_over.append(file.name)
-        else:
-            raise InputError(
-                f"{file} may be data, or be set aside by its leading _. Rename it to have it read; "
-                f"to leave it out, move it away or use a pattern such as [!_]*{formats.suffix_of(name)}."
-            )
-    return data, passed_over
-
-
-def _is_set_aside(file: DataFile, steps: list[str]) -> bool:
-    """Spark and Arrow skip what starts with an underscore, but people name data so too."""
-    has_underscore = any(step.startswith("_") and "=" not in step for step in file.name.split("/"))
-    return has_underscore and not any(step.startswith("_") for step in steps)
-
-
-def _without_second_names(files: list[DataFile], passed_over: list[str]) -> list[DataFile]:
-    """A file that links also lead to, such as latest.csv, is read once and under its own name."""
-    if not files or not files[0].place.local:
-        return files
-    real_paths = [os.path.realpath(file.place.path) for file in files]
-    chosen: dict[str, DataFile] = {}
-    for file, real in zip(files, real_paths, strict=True):
-        if real not in chosen or real.endswith(f"/{file.name}"):
-            chosen[real] = file
-    passed_over += [file.name for file, real in zip(files, real_paths, strict=True) if chosen[real] is not file]
-    return [file for file, real in zip(files, real_paths, strict=True) if chosen[real] is file]
-
-
 def _formats_of(files: list[DataFile]) -> list[str]:
     """Files with one known suffix share a format, so only the first of them is opened."""
     by_suffix: dict[str, str] = {}
@@ -257,7 +152,7 @@ def _unpacked(listed: Files, passed_over: list[str]) -> Files:
             DataFile(folder / name, f"{file.name}/{name}".lstrip("/"), infos[name]["size"], file.place)
             for name in sorted(infos, key=natural_order)
         ]
-        data, companions = _data_files(_current_files(members, folder), [])
+        data, companions = sort_out(current_files(members, folder), [])
         files += data
         passed_over += companions
     return replace(listed, files=files, scratch=scratch)
@@ -283,21 +178,8 @@ def _of_one_format(place: Place, listed: Files, passed_over: list[str]) -> Files
         passed_over += [file.name for file in by_format.pop(formats.JSON_OBJECT, [])]
     (kind, files), *others = by_format.items()
     if others:
-        raise InputError(f"{files[0]} and {others[0][1][0]} are of different formats. {_HOW_TO_CHOOSE}")
+        raise InputError(f"{files[0]} and {others[0][1][0]} are of different formats. {HOW_TO_CHOOSE}")
     formats.require_readable(kind, files[0])
-    _refuse_copies(files)
+    refuse_copies(files)
     notes = [f"Passed over {listing(passed_over)}: no data, hidden, or a link to a file that is read."]
     return replace(listed, format=kind, files=files, notes=notes if passed_over else [])
-
-
-def _refuse_copies(files: list[DataFile]) -> None:
-    """Beside a.csv, a file such as a.csv.bak, a.csv~, a.csv.gz or a.csv in an archive may be a copy of it."""
-    names = {file.name for file in files if formats.format_by_name(file.name)}
-    loose = {(file.place.name, file.size) for file in files if not file.archive}
-    for file in files:
-        is_packed_copy = file.archive and (file.place.name, file.size) in loose
-        shorter = re.sub(r"(\.[^./~]*|~)$", "", file.name)
-        is_numbered = formats.suffix_of(file.name)[1:].isdigit()  # as rotated logs are
-        is_unfinished = names and re.search(r"\.(bak|old|orig|tmp|part|partial|crdownload|inprogress)$", file.name)
-        if is_unfinished or is_packed_copy or (shorter != file.name and shorter in names and not is_numbered):
-            raise InputError(f"{file} may be more rows, or a copy or an unfinished file. {_HOW_TO_CHOOSE}")

@@ -93,7 +93,8 @@ def matches_pattern(name: str, steps: list[str]) -> bool:
 
 def is_matched(file: Place, pattern: str) -> bool:
     """Whether a file is among those that a pattern stands for."""
-    if ("://" in pattern) == file.local and not pattern.startswith("file://"):
+    protocol = pattern.partition("://")[0] if "://" in pattern else "file"
+    if protocol not in file.fs.protocol:
         return False
     folder, steps = split_pattern(Place(file.fs, file.fs._strip_protocol(pattern)))
     return file.path.startswith(f"{folder.path}/") and matches_pattern(file.path[len(folder.path) + 1 :], steps)

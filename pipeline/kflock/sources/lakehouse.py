@@ -1,14 +1,17 @@
 """Tables whose folder also holds old and deleted rows: Delta tables are read by their log, and others are refused."""
 
+import functools
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from kflock.errors import InputError
+from kflock.sources import formats
+from kflock.sources.data_file import DataFile
 from kflock.storage import Place
 
 _DELTA_LOG = "_delta_log"
@@ -22,7 +25,7 @@ class LiveFile:
     live_rows: Any  # an Arrow array that is false for each deleted row; None if there is none
 
 
-def is_delta_table(folder: Place) -> bool:
+def _is_delta_table(folder: Place) -> bool:
     """Whether a folder is a Delta table. Refuses an Iceberg or Hudi table."""
     with suppress(PermissionError, NotADirectoryError):  # a user may reach only their own part of a bucket
         if (folder / _DELTA_LOG).exists():
@@ -41,7 +44,7 @@ def _unread(kind: str, folder: Place) -> InputError:
     )
 
 
-def live_files(table: Place) -> dict[str, LiveFile]:
+def _live_files(table: Place) -> dict[str, LiveFile]:
     """The files of a Delta table's newest version, by relative path."""
     if table.local:
         return _read_log(table, table.path)
@@ -78,3 +81,31 @@ def _read_log(table: Place, path: str) -> dict[str, LiveFile]:
     return {
         name: LiveFile(time, live_rows.get(name.rpartition("/")[2])) for name, time in zip(names, times, strict=True)
     }
+
+
+def current_files(files: list[DataFile], whole_folder: Place | None) -> list[DataFile]:
+    """Leaves out what a Delta table no longer holds, whether the path names the table or only some of its files."""
+
+    @functools.cache
+    def table_at(path: str) -> str | None:
+        """The path of the Delta table that this folder is, or lies in."""
+        if not path.strip("/"):
+            return None
+        parent, _, name = path.rpartition("/")
+        if "=" not in name and _is_delta_table(Place(files[0].place.fs, path)):
+            return path
+        return table_at(parent)
+
+    columnar = [file for file in files if formats.suffix_of(file.name) in (".parquet", ".orc", ".avro")]
+    tables = {table_at(file.place.parent.path) for file in columnar}
+    for path in sorted(filter(None, tables)):
+        table = Place(files[0].place.fs, path)
+        live = {f"{path}/{name}": each for name, each in _live_files(table).items()}
+        inside = [file for file in files if file.place.path in live]
+        if whole_folder and f"{path}/".startswith(f"{whole_folder.path}/") and len(inside) < len(live):
+            lost = min(live.keys() - {file.place.path for file in inside}).removeprefix(f"{path}/")
+            raise InputError(f"The Delta table {table} lists {lost}, which is not in its folder. Restore that file.")
+        inside.sort(key=lambda file: live[file.place.path].written)
+        files = [file for file in files if not file.place.path.startswith(f"{path}/")]
+        files += [replace(file, in_delta_table=True, live_rows=live[file.place.path].live_rows) for file in inside]
+    return files

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from kflock.errors import InputError
 from kflock.sources import arrow
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.names import listing
 from kflock.sources.reading import Reading
 from kflock.sources.tables import cells

@@ -13,7 +13,7 @@ import pyarrow.csv
 from kflock.config import InputSettings
 from kflock.errors import InputError
 from kflock.sources import arrow
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.formats import suffix_of
 from kflock.sources.names import folded, made_distinct
 from kflock.sources.reading import Dialect

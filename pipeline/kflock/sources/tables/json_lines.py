@@ -11,7 +11,7 @@ import pyarrow.json
 from kflock.config import InputSettings
 from kflock.errors import InputError
 from kflock.sources import arrow
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.reading import Dialect
 from kflock.sources.source import require_shape
 from kflock.sources.tables.lines import TextFile, open_text

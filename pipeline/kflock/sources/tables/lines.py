@@ -12,7 +12,7 @@ import chardet
 import numpy as np
 
 from kflock.errors import InputError
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.formats import open_bytes
 from kflock.sources.tables.part import Span
 

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from kflock.config import InputSettings
 from kflock.sources import arrow
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.names import made_distinct
 from kflock.sources.source import require_shape
 from kflock.sources.tables.part import Batch, EmptyFileError, Part, Span, Usual, head_rows

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from kflock.errors import InputError, KflockError
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.reading import Dialect
 
 HEAD_ROWS = 1000  # that columns are judged by

@@ -10,7 +10,8 @@ import pyarrow as pa
 from kflock.config import InputSettings
 from kflock.errors import InputError
 from kflock.sources import arrow, formats
-from kflock.sources.files import DataFile, Files
+from kflock.sources.data_file import DataFile
+from kflock.sources.files import Files
 from kflock.sources.names import Columns, listing
 from kflock.sources.reading import Reading
 from kflock.sources.source import Request
@@ -147,7 +148,8 @@ def _with_shared_names(parts: list[Part], what: object) -> tuple[list[Part], lis
         positions = [known.look_up(name) for name in part.names]
         own = [name if at is None else known.name(at) for name, at in zip(part.names, positions, strict=True)]
         renamed.append(replace(part, names=own if len(set(own)) == len(own) else part.names))
-        if added := [name for name in renamed[-1].names if name not in model.positions and name not in names]:
+        seen = set(names)
+        if added := [name for name in renamed[-1].names if name not in seen]:
             names += added
             known = Columns(what, len(names), list(names))
     return renamed, names
@@ -194,7 +196,5 @@ def open_table(files: Files, request: Request, irregular: bool = False) -> Table
 
     parts, names = _with_shared_names([first, *filter(None, others)], files.root)
     stored = set(names)
-    keys = [
-        key for key in dict.fromkeys(key for file in files.files for key in file.partition_keys) if key not in stored
-    ]
+    keys = list(dict.fromkeys(key for file in files.files for key in file.partition_keys if key not in stored))
     return Table(files.root, parts, names + keys, any(part.named for part in parts), keys, threads, sorted(empty))

@@ -15,7 +15,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from kflock.config import InputSettings
 from kflock.errors import InputError
 from kflock.resources import format_bytes
-from kflock.sources.files import DataFile
+from kflock.sources.data_file import DataFile
 from kflock.sources.names import folded, listing
 from kflock.sources.tables import cells
 from kflock.sources.tables.delimited import lay_out
