@@ -1,0 +1,1 @@
+"""The kernels for NVIDIA GPUs, in Triton. Only `kernels.devices` imports them, since they need the `gpu` extra."""

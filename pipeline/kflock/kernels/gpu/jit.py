@@ -1,0 +1,27 @@
+"""How GPU kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import triton
+import triton.language as tl
+
+# Values that exist only inside a kernel.
+Pointer: TypeAlias = tl.tensor  # a tensor's first cell, or None where the tensor is optional
+Tile: TypeAlias = tl.tensor  # a small array in registers
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """Compile an entry point, once for all values of its `int` parameters. Launch it as `name[grid](...)`."""
+    counts = [name for name, kind in function.__annotations__.items() if kind is int]
+    return triton.jit(function, do_not_specialize=counts)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a helper into each of its callers."""
+    return triton.jit(function)
+
+
+def tiles(count: int, size: int) -> int:
+    """How many tiles of this size cover so many items."""
+    return -(-count // size)
