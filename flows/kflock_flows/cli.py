@@ -45,7 +45,7 @@ def _overrides(assignments: list[str] | None, overwrite: bool, given: dict[str, 
     return parse_overrides(assignments or []) | {key: value for key, value in options.items() if value is not None}
 
 
-def _open(url: str, assignments: list[str] | None) -> "Result":
+def _open(url: str, assignments: list[str] | None) -> Result:
     from kflock.results.stored import open_result
 
     return open_result(url, _storage_options(assignments))
@@ -55,13 +55,13 @@ def _storage_options(assignments: list[str] | None) -> dict[str, Any]:
     return partial_config(parse_overrides(assignments or [])).output.storage_options
 
 
-def _announce(result: "Result") -> None:
+def _announce(result: Result) -> None:
     from kflock.results.describe import description
 
     terminal.print_parts([*description(result, _SUMMARY_CLUSTERS), f"Stored in {result.place}"])
 
 
-def _run_here(config: "Config", date: str | None = None, dry: bool = False) -> None:
+def _run_here(config: Config, date: str | None = None, dry: bool = False) -> None:
     from kflock.stages.launch import make_job
 
     with terminal.progress() as reporter, make_job(config, reporter, date) as job:

@@ -27,7 +27,7 @@ def _width(text: str) -> int:
     return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text if not letter.isascii())
 
 
-def _aligned(listing: "Listing") -> Iterator[str]:
+def _aligned(listing: Listing) -> Iterator[str]:
     rows = [[harmless(cell) for cell in row] for row in (listing.heads, *listing.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -39,12 +39,12 @@ def _aligned(listing: "Listing") -> Iterator[str]:
         yield "  ".join(cells).rstrip()
 
 
-def print_parts(parts: Iterable["str | Listing"]) -> None:
+def print_parts(parts: Iterable[str | Listing]) -> None:
     for part in parts:
         print(harmless(part) if isinstance(part, str) else "\n".join(["", *_aligned(part), ""]))
 
 
-def member_lines(result: "Result") -> Iterator[str]:
+def member_lines(result: Result) -> Iterator[str]:
     """Each cluster's rows, by id or else by number."""
     import numpy as np
 
@@ -67,7 +67,7 @@ def member_lines(result: "Result") -> Iterator[str]:
             yield from (f"  {name}" for name in members.tolist())
 
 
-def tree_lines(result: "Result") -> Iterator[str]:
+def tree_lines(result: Result) -> Iterator[str]:
     from kflock.results.tree import tree_of
 
     model = result.model()

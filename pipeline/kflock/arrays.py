@@ -1,15 +1,15 @@
 """Names for the kinds of array that pass between the parts."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Singles: TypeAlias = NDArray[np.float32]
-Labels: TypeAlias = NDArray[np.int32]
-Indices: TypeAlias = NDArray[np.intp]
-Matrix: TypeAlias = Any  # rows as they came: a NumPy array, a SciPy CSR matrix, or the GPU kernels' own array
+type Floats = NDArray[np.float64]
+type Singles = NDArray[np.float32]
+type Labels = NDArray[np.int32]
+type Indices = NDArray[np.intp]
+type Matrix = Any  # rows as they came: a NumPy array, a SciPy CSR matrix, or the GPU kernels' own array
 
 
 def is_sparse(values: object) -> bool:

@@ -37,7 +37,7 @@ def usable_cores() -> int:
     return cores
 
 
-def memory_budget(compute: "ComputeSettings") -> int:
+def memory_budget(compute: ComputeSettings) -> int:
     """The budget of each process on this machine."""
     processes = (compute.workers or usable_cores()) + 1 if compute.scheduler == "processes" else 1
     return int(compute.memory or machine_memory() // (2 * processes))

@@ -21,7 +21,7 @@ class Place:
     path: str
 
     @staticmethod
-    def of(url: str, storage_options: Mapping[str, Any] | None = None) -> "Place":
+    def of(url: str, storage_options: Mapping[str, Any] | None = None) -> Place:
         try:
             if "://" not in url:  # fsspec would read "::" in a file's name as a chain of URLs
                 return Place(fsspec.filesystem("file"), os.path.normpath(Path(url).expanduser().absolute()))
@@ -30,7 +30,7 @@ class Place:
             raise InputError(redact(f"Cannot open {url}: {error}")) from None
         return Place(fs, path.rstrip("/"))
 
-    def __truediv__(self, name: object) -> "Place":
+    def __truediv__(self, name: object) -> Place:
         return replace(self, path=f"{self.path}/{name}")
 
     def __str__(self) -> str:
@@ -45,17 +45,17 @@ class Place:
         return self.path.partition("?")[0].rpartition("/")[2] if not self.local else Path(self.path).name
 
     @property
-    def parent(self) -> "Place":
+    def parent(self) -> Place:
         return replace(self, path=self.path.rpartition("/")[0] or "/")
 
     def exists(self) -> bool:
         try:  # fsspec's own `exists` may take an outage for absence
             self.fs.info(self.path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return False
         return True
 
-    def holds(self, other: "Place") -> bool:
+    def holds(self, other: Place) -> bool:
         """Whether the other is this, or lies inside it."""
         outer, inner = (os.path.realpath(each.path) if each.local else str(each) for each in (self, other))
         return f"{inner}/".startswith(f"{outer.rstrip('/')}/")
@@ -105,7 +105,7 @@ class Place:
         else:
             self.fs.pipe_file(self.path, content, mode="create")
 
-    def move_to(self, target: "Place") -> None:
+    def move_to(self, target: Place) -> None:
         if self.local:
             Path(target.parent.path).mkdir(parents=True, exist_ok=True)
             self.fs.mv(self.path, target.path)

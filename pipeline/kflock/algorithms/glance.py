@@ -41,13 +41,13 @@ class Extremes:
     rows: Indices
 
     @staticmethod
-    def of(k: int, start: int, labels: Labels, costs: Floats) -> "Extremes":
+    def of(k: int, start: int, labels: Labels, costs: Floats) -> Extremes:
         found = Extremes(np.full((2, k, EXTREMES), np.inf), np.full((2, k, EXTREMES), -1))
         for kind, sign in enumerate((1.0, -1.0)):
             keep_lowest(labels, costs, sign, start, found.keys[kind], found.rows[kind])
         return found
 
-    def __add__(self, other: "Extremes") -> "Extremes":
+    def __add__(self, other: Extremes) -> Extremes:
         keys, rows = np.concatenate([self.keys, other.keys], 2), np.concatenate([self.rows, other.rows], 2)
         order = keys.argsort(2, kind="stable")[..., :EXTREMES]
         return Extremes(np.take_along_axis(keys, order, 2), np.take_along_axis(rows, order, 2))

@@ -15,7 +15,7 @@ class Journal:
     def record(self, name: str, state: Callable[[], State]) -> None:
         """Offer a state from which the work would end with the same bits. It is kept if that is due."""
 
-    def part(self, name: object) -> "Journal":
+    def part(self, name: object) -> Journal:
         """A journal whose names are apart from this one's."""
         return self
 

@@ -28,7 +28,7 @@ class Totals:
     costs: Floats
     sunk: Any = None  # the sum of what the sink returned
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         sunk = None if self.sunk is None else self.sunk + other.sunk
         return Totals(self.sizes + other.sizes, self.weights + other.weights, self.costs + other.costs, sunk)
 

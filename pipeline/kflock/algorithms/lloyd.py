@@ -54,7 +54,7 @@ class Fit:
     def iterations(self) -> int:
         return max(self.updates, 0) if self.counted is None else self.counted
 
-    def followed_by(self, later: "Fit") -> "Fit":
+    def followed_by(self, later: Fit) -> Fit:
         """This run's course, with a later one's centres and totals."""
         history = self.history + later.history
         return replace(later, history=history, converged=self.converged, counted=self.iterations)
@@ -102,7 +102,7 @@ class Lloyd:
                     return (yield from self._end_on_distinct_rows(self._previous))
                 self._restart(self._previous, found)
 
-    def branch(self, kept: Indices, added: Floats) -> "Lloyd":
+    def branch(self, kept: Indices, added: Floats) -> Lloyd:
         """A new run from some of these centres and some more. It takes over the bounds, so few centres are scored."""
         centers = self.fit.centers
         run = Lloyd(values := np.concatenate([centers.values[kept], added]), self._metric)

@@ -5,7 +5,7 @@ import difflib
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -75,7 +75,7 @@ def _delimiter(value: str) -> str:
 def _timezone(value: str) -> str:
     try:
         return ZoneInfo(value).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError("must name a time zone, such as UTC or Europe/Berlin") from None
 
 
@@ -175,10 +175,7 @@ class Config(Settings):
         return {**values, "model": model}
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def validate(kind: type[S], values: Mapping[str, Any], names: Mapping[str, str] | None = None) -> S:
+def validate[S: Settings](kind: type[S], values: Mapping[str, Any], names: Mapping[str, str] | None = None) -> S:
     """`names` says what the caller calls a setting, where that differs."""
     try:
         return kind.model_validate(values)

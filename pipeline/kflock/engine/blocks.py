@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ _BLOCK_CELLS, _MOST_CELLS = 1 << 21, 1 << 23
 _GPU_BLOCK_CELLS, _GPU_BLOCK_ROWS = 1 << 28, 1 << 22  # a GPU is done with fewer before the next are launched
 _SAMPLE_CELLS = 1 << 24
 SPARSE_ROW_CELLS = 128  # what a sparse row is taken to hold, since sizes may depend only on the shape
-V = TypeVar("V", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Block:
     def weigh(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
 
-    def spread(self, values: NDArray[V], fill: int) -> NDArray[V]:
+    def spread[V: np.generic](self, values: NDArray[V], fill: int) -> NDArray[V]:
         """One value for each of the input's rows, given those of the kept ones."""
         if self.kept is None:
             return values

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from kflock.arrays import Matrix
 from kflock.engine.blocks import Input
@@ -13,7 +13,6 @@ from kflock.engine.share import Job, Share
 from kflock.kernels import Outlook, Rows, Screens, make_rows
 from kflock.metrics import Metric
 
-T = TypeVar("T")
 _NO_LIMIT = 1 << 62
 
 
@@ -58,7 +57,7 @@ class Dataset:
             tree.add(height, place, value)
         return tree.result()
 
-    def run(self, steps: Steps[T]) -> T:
+    def run[T](self, steps: Steps[T]) -> T:
         try:
             request = next(steps)
             while True:
@@ -67,7 +66,7 @@ class Dataset:
             result: T = done.value
             return result
 
-    def local(self, source: Input, scans: int, k: int = 0) -> "Dataset":
+    def local(self, source: Input, scans: int, k: int = 0) -> Dataset:
         """A sample of this data set, in this process's memory. The plan has set room aside for it."""
         source, plan = replace(source, device=self.source.device), Plan(_NO_LIMIT, self.plan.threads, 0)
         return Dataset(source, self.metric, k or self._job.outlook.k, scans, plan)

@@ -8,11 +8,9 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 from kflock.engine.blocks import Block
-
-T = TypeVar("T")
 
 
 class Pass(NamedTuple):
@@ -21,8 +19,8 @@ class Pass(NamedTuple):
     tracks: tuple[bytes, ...] = ()  # the notes that are still wanted
 
 
-Steps: TypeAlias = Generator[Pass, Any, T]
-Nodes: TypeAlias = dict[tuple[int, int], Any]  # by height and place
+type Steps[T] = Generator[Pass, Any, T]
+type Nodes = dict[tuple[int, int], Any]  # by height and place
 
 
 class MergeTree:
@@ -49,7 +47,7 @@ class MergeTree:
         return root
 
 
-def counted(steps: Steps[T], count: Callable[[], None]) -> Steps[T]:
+def counted[T](steps: Steps[T], count: Callable[[], None]) -> Steps[T]:
     """The same steps, with a call of `count` after each pass."""
     reply = None
     while True:
@@ -70,7 +68,7 @@ def _merge_each(merges: list[Callable[[Any, Any], Any]], lefts: list[Any], right
     return [merge(left, right) for merge, left, right in zip(merges, lefts, rights, strict=True)]
 
 
-def together(runs: Sequence[Steps[T]]) -> Steps[list[T]]:
+def together[T](runs: Sequence[Steps[T]]) -> Steps[list[T]]:
     """Run algorithms side by side: one pass serves every one that is not yet done."""
     if len(runs) == 1:
         return [(yield from runs[0])]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from kflock.kernels.simd import pointer
 from kflock.kernels.tally import COST, MOVES, ROWS, WEIGHT
 from kflock.metrics import Metric
 
-T = TypeVar("T")
 LEAST_DRIFT = 1e-150  # for a centre that moved at all: 0 would promise that ties fall as they did
 
 
@@ -50,7 +49,7 @@ class Centers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Centers, (self.values, self.parent, self.drift, self.heirs, self.shuffled), {"token": self.token}
 
-    def form(self, key: Hashable, make: Callable[[], T]) -> T:
+    def form[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """What a kernel derives from these centres, made once in each process."""
         with self._lock:
             if key not in self._forms:
@@ -61,7 +60,7 @@ class Centers:
     def drop_forms(self) -> None:
         self._forms.clear()
 
-    def renumbered(self, order: Indices, values: Floats) -> "Centers":
+    def renumbered(self, order: Indices, values: Floats) -> Centers:
         """Centres whose first ones come from `order` of these, which names none twice. Any others are new."""
         if np.array_equal(order, np.arange(len(self))) and np.array_equal(values, self.values):
             return self
@@ -70,7 +69,7 @@ class Centers:
         drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(LEAST_DRIFT)
         return Centers(values, self.token, drift, heirs, len(self) == len(order) == len(values) and not gaps.any())
 
-    def recentered(self, sums: Any, facts: Floats, changes: Floats, metric: Metric) -> "Centers":
+    def recentered(self, sums: Any, facts: Floats, changes: Floats, metric: Metric) -> Centers:
         """The means of the clusters that `changes` touched. Lowers each cluster's cost in `facts` to match."""
         if is_on_gpu(sums):
             means: Centers = sums.means(self, facts, changes, metric)

@@ -4,15 +4,14 @@ import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
-F = TypeVar("F", bound=Callable[..., Any])
 # Values that exist only inside compiled code; see simd.py.
-Pointer: TypeAlias = Any
-Vector: TypeAlias = Any
+type Pointer = Any
+type Vector = Any
 
 # Kernels never allocate, so they can drop Numba's reference counting, which is atomic and lands in inner loops.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -20,7 +19,7 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile an entry point that Python calls, free of the GIL and cached on disk."""
     # Numba checks only the entry point's own file for changes, not the files of what it calls.
     function.__qualname__ += f"_{_DIGEST}"
@@ -30,12 +29,12 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a helper into each of its callers."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def routine(function: F) -> F:
+def routine[F: Callable[..., Any]](function: F) -> F:
     """Compile a helper that is too large to repeat in each of its callers."""
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 

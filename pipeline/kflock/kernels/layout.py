@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     directions: int  # address of a (shift, scale) pair for each row, or 0 to take rows as they are
 
     @staticmethod
-    def of(values: NDArray[Any], directions: NDArray[np.float64] | None = None) -> "Layout":
+    def of(values: NDArray[Any], directions: NDArray[np.float64] | None = None) -> Layout:
         pairs = 0 if directions is None else directions.ctypes.data
         length, width = values.shape
         return Layout(

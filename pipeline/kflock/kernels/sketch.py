@@ -62,7 +62,7 @@ class Recipe(NamedTuple):
     packing: int  # coordinates in a word
 
     @staticmethod
-    def of(origin: Floats, unit: float) -> "Recipe":
+    def of(origin: Floats, unit: float) -> Recipe:
         if not 1 / CLAMP < unit < CLAMP or np.abs(origin).max() * unit > CLAMP:
             return Recipe(origin, unit, np.empty(0, np.float32), FLOATS)
         shift = (origin * unit).astype(np.float32)

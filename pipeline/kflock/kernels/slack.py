@@ -47,7 +47,7 @@ class Bounds(NamedTuple):
         order[count:] = order[count - 1]
         return order
 
-    def renumbered(self, heirs: Labels, k: int) -> "Bounds":
+    def renumbered(self, heirs: Labels, k: int) -> Bounds:
         """New centres have no slack, nor has any for a tile with a row whose centre is gone."""
         slack, labels, kept = np.full((len(self.slack), whole_tiles(k)), -INFINITY), heirs.take(self.labels), heirs >= 0
         slack[:, heirs[kept]] = self.slack[:, : len(heirs)][:, kept]

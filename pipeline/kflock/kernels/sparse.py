@@ -43,7 +43,7 @@ class SparseSums:
     moves: tuple[_Moves, ...]
     table: Floats | None = None  # of moves that would take more room one by one
 
-    def __add__(self, other: "SparseSums") -> "SparseSums":
+    def __add__(self, other: SparseSums) -> SparseSums:
         moves, tables = self.moves + other.moves, [each.table for each in (self, other) if each.table is not None]
         if len(tables) < 2 and sum(len(each.cells) for each in moves) < math.prod(self.shape):
             return SparseSums(self.shape, moves, *tables)

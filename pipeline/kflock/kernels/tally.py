@@ -87,7 +87,7 @@ class DenseSums:
     clusters: Labels
     values: Floats
 
-    def __add__(self, other: "DenseSums") -> "DenseSums":
+    def __add__(self, other: DenseSums) -> DenseSums:
         if self.clusters.tobytes() == other.clusters.tobytes():
             return DenseSums(self.clusters, self.values + other.values)
         clusters = np.union1d(self.clusters, other.clusters)
@@ -106,7 +106,7 @@ class CpuTally:
     facts: Floats
     sums: Any  # dense or sparse
 
-    def __add__(self, other: "CpuTally") -> "CpuTally":
+    def __add__(self, other: CpuTally) -> CpuTally:
         return CpuTally(self.facts + other.facts, self.sums + other.sums)
 
 

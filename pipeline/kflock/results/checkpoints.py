@@ -21,7 +21,7 @@ class Checkpoints(Journal):
         self._due: dict[str, float] = {}
 
     @staticmethod
-    def open(folder: Place, job: str, reporter: Reporter) -> "Checkpoints":
+    def open(folder: Place, job: str, reporter: Reporter) -> Checkpoints:
         """`job` is a digest of the input's files, the settings and the version."""
         if names := [name for name in folder.names() if name.endswith(".npz")]:
             if all(name.startswith(job) for name in names):
@@ -37,7 +37,7 @@ class Checkpoints(Journal):
     def recall(self, name: str) -> State | None:
         try:
             return dict(np.load(io.BytesIO(self._file(name).read())))
-        except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):  # without it, the work is only redone
+        except FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile:  # without it, the work is only redone
             return None
 
     def record(self, name: str, state: Callable[[], State]) -> None:

@@ -29,7 +29,7 @@ def root_metadata(place: Place) -> dict[str, Any] | None:
     try:
         metadata: dict[str, Any] = json.loads((place / ROOT).read())
         return metadata if "kflock" in metadata["attributes"]["versions"] else None
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError:
         return None
 
 
@@ -77,7 +77,7 @@ class Result:
     def is_sweep(self) -> bool:
         return "runs" in self.attributes
 
-    def fit(self) -> "Result":
+    def fit(self) -> Result:
         """This one or, for a sweep, its best run."""
         return Result(self.place / "best", self._group["best"]) if self.is_sweep else self
 

@@ -58,7 +58,7 @@ class Writer:
         self._group = zarr.create_group(place.zarr_store(), overwrite=True)
         self._subgroups: set[str] = set()
 
-    def part(self, name: str) -> "Writer":
+    def part(self, name: str) -> Writer:
         """A group that can be opened on its own."""
         self._require_parent(name)
         return Writer(self.place / name, self._separator)
@@ -115,7 +115,7 @@ class Writer:
             warnings.simplefilter("ignore")  # that version 3 of the format does not name consolidation yet
             zarr.consolidate_metadata(self.place.zarr_store())
 
-    def row_arrays(self, rows: int, block_rows: int) -> "RowArrays":
+    def row_arrays(self, rows: int, block_rows: int) -> RowArrays:
         """A chunk for each block, so that no two workers write to one."""
         kinds = (("labels", np.int32, -1), ("distances", np.float32, np.nan))
         arrays = [
@@ -124,7 +124,7 @@ class Writer:
         ]
         return RowArrays(self.place, *arrays)
 
-    def put_maps(self, rows: "RowArrays", grid: Grid) -> None:
+    def put_maps(self, rows: RowArrays, grid: Grid) -> None:
         """The rows' labels and distances in the cube's own shape, with its coordinates."""
         coords = {
             name: each

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from kflock.errors import InputError
 from kflock.storage import Place
 
-Infos: TypeAlias = dict[str, dict[str, Any]]  # what fsspec knows of each file, by relative path
+type Infos = dict[str, dict[str, Any]]  # what fsspec knows of each file, by relative path
 _WILDCARD = re.compile(r"[*?\[]")
 # What other tools keep beside the data: version control, checkpoints, unfinished output and kflock's own workspace.
 _TOOL_FOLDER = re.compile(r"\.[^=]*|_temporary|_tmp|_spark_metadata|_delta_log|__MACOSX|__pycache__|.*\.kflock")

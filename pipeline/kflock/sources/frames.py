@@ -40,7 +40,7 @@ class Frame(NamedTuple):
     def columns(self) -> Columns:
         return Columns("The frame", len(self.labels), self.names)
 
-    def take(self, positions: list[int]) -> "Frame":
+    def take(self, positions: list[int]) -> Frame:
         labels = [self.labels[position] for position in positions]
         if positions == list(range(len(self.labels))):
             return self
@@ -54,13 +54,13 @@ class Frame(NamedTuple):
             return Frame(self.data.select(polars.nth(positions)), labels)
         return Frame(self.data.select(positions), labels)
 
-    def with_features(self, names: list[str]) -> "Frame":
+    def with_features(self, names: list[str]) -> Frame:
         """The columns that hold a model's features, in its order. Columns that are only numbered stay as they are."""
         if any(isinstance(label, str) for label in self.labels) or set(names) <= set(self.names):
             return self.take(find_features(self.columns, names))
         return self
 
-    def as_fitted(self, fitted: FittedInput) -> "Frame":
+    def as_fitted(self, fitted: FittedInput) -> Frame:
         """The columns that hold a stored model's features. Numbered ones may be laid out as its input was."""
         reading = fitted.reading
         if not reading.named and reading.features and self.labels == list(range(len(reading.columns or ()))):
@@ -79,7 +79,7 @@ class Frame(NamedTuple):
         for name, (_, column) in zip(self.names, self.data.items(), strict=True):
             try:
                 found[name] = arrow.plain(pa.array(column, from_pandas=True))
-            except (pa.ArrowException, OverflowError):  # its cells differ in type, so each is read as it is written
+            except pa.ArrowException, OverflowError:  # its cells differ in type, so each is read as it is written
                 found[name] = arrow.plain(
                     pa.array(column.map(_as_written, na_action="ignore"), pa.string(), from_pandas=True)
                 )

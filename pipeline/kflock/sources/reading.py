@@ -1,9 +1,8 @@
 """The reading of an input: everything that is decided about it before its rows are parsed."""
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
-MissingValues: TypeAlias = tuple[float | str, ...]
+type MissingValues = tuple[float | str, ...]
 
 # Why a column is no feature, where it serves in another way.
 THE_ID = "the id"

@@ -97,7 +97,7 @@ class Grid:
 class Source:
     """An input's rows, and how they were read."""
 
-    rows: "Input"
+    rows: Input
     reading: Reading
     ids: Any = None  # gives a NumPy array, or an Arrow array of text, when sliced
     grid: Grid | None = None

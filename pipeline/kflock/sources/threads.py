@@ -3,15 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def map_ahead(
+def map_ahead[T, R](
     function: Callable[[T], R], items: Iterable[T], threads: int, on_end: Callable[[], None] = lambda: None
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """Maps a function over items, in order. Unlike an executor's `map`, it runs only a few items ahead.
 
     However it ends, it calls `on_end` and then waits for the calls that are still running.

@@ -126,7 +126,7 @@ def centers_by_name(earlier: Model, features: FittedInput) -> Floats:
 
 def drift(before: Model, after: Model, origin: Place) -> dict[str, Any]:
     def shares(model: Model) -> Floats:
-        return np.asarray(model.outcome.sizes / max(model.outcome.sizes.sum(), 1))
+        return np.asarray(model.outcome.sizes / max(int(model.outcome.sizes.sum()), 1))
 
     gaps = after.points - after.preparation.prepare_centers(before.outcome.centers, after.metric)
     return {

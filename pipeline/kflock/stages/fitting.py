@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,13 +20,11 @@ from kflock.sources.preprocessing.preparation import Preparation
 from kflock.stages.iterate import iterate
 from kflock.stages.seed import given_start, seed
 
-T = TypeVar("T")
-
 
 class _CountingJournal(Journal):
     """Keeps the count of passes with each state, so that a resumed fit reports what an unbroken one would."""
 
-    def __init__(self, inner: Journal, fitting: "Fitting") -> None:
+    def __init__(self, inner: Journal, fitting: Fitting) -> None:
         self._inner, self._fitting = inner, fitting
 
     def recall(self, name: str) -> State | None:
@@ -74,7 +72,7 @@ class Fitting:
     def _count(self) -> None:
         self.passes += 1
 
-    def _on(self, data: Dataset, steps: Steps[T]) -> Steps[T]:
+    def _on[T](self, data: Dataset, steps: Steps[T]) -> Steps[T]:
         """Passes over all rows are left to the caller, who may share them with other fits."""
         return (yield from counted(steps, self._count)) if data is self._data else data.run(steps)
 

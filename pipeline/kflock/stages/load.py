@@ -75,7 +75,7 @@ class Loaded:
             return self.earlier.outcome.centers
         return None if config.model.init in (*SEEDINGS, PREVIOUS) else table_of_centers(config, self.features)
 
-    def with_statistics(self, unprepared: Dataset) -> "Loaded":
+    def with_statistics(self, unprepared: Dataset) -> Loaded:
         passes = []
         preparation = unprepared.run(
             counted(learn(self.preparation, self.source.rows.features), lambda: passes.append(1))

@@ -21,7 +21,7 @@ class GpuArray:
         self.tensor, self.card = tensor, card
 
     @staticmethod
-    def of(values: Any) -> "GpuArray":
+    def of(values: Any) -> GpuArray:
         """A user's PyTorch, CuPy or JAX array, where it lies."""
         tensor = values.detach() if isinstance(values, Tensor) else torch.from_dlpack(values)
         is_narrow_float = tensor.is_floating_point() and tensor.itemsize == 1
@@ -98,7 +98,7 @@ class GpuArray:
     def _bits(self) -> Tensor:
         return self.tensor.view(_SAME_SIZE[self.tensor.itemsize])
 
-    def _with_bits(self, bits: Tensor) -> "GpuArray":
+    def _with_bits(self, bits: Tensor) -> GpuArray:
         return GpuArray(bits.view(self.tensor.dtype), self.card)
 
 

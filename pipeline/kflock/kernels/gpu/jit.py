@@ -1,14 +1,14 @@
 """How GPU kernels are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import triton
 import triton.language as tl
 
-# Values that exist only inside a kernel.
-Pointer: TypeAlias = tl.tensor  # a tensor's first cell, or None where the tensor is optional
-Tile: TypeAlias = tl.tensor  # a small array in registers
+# Values that exist only inside a kernel. Triton evaluates annotations, and refuses a `type` statement's alias.
+Pointer = tl.tensor  # a tensor's first cell, or None where the tensor is optional
+Tile = tl.tensor  # a small array in registers
 
 
 def kernel(function: Callable[..., None]) -> Any:

@@ -1,6 +1,7 @@
 """Rows of any numeric type and strides, read on the GPU as float64 and normalised as on the CPU, bit for bit."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import torch
 import triton.language as tl
@@ -23,9 +24,9 @@ class Layout(NamedTuple):
     width: Any  # a constant, so that loops over the features unroll
     directions: Tensor | None  # a (shift, scale) pair for each row, or None to take rows as they are
 
-    @staticmethod
-    def of(values: Tensor, directions: Tensor | None = None) -> "Layout":
-        return Layout(values, values.stride(0), values.stride(1), tl.constexpr(values.shape[1]), directions)
+    @classmethod
+    def of(cls, values: Tensor, directions: Tensor | None = None) -> Self:
+        return cls(values, values.stride(0), values.stride(1), tl.constexpr(values.shape[1]), directions)
 
 
 @inline
@@ -86,7 +87,7 @@ def find_directions(card: Card, values: Tensor, centered: bool, spare: int = 0) 
     return directions
 
 
-def in_slabs(card: Card, rows: Layout) -> Any:
+def in_slabs(card: Card, rows: Layout) -> Iterator[tuple[int, int, Layout]]:
     """The rows on the card, in runs. Gives each one's first row number, its length and its layout."""
     for first, slab in card.slabs(rows.cells):
         yield first, len(slab), Layout.of(slab, None if rows.directions is None else rows.directions[first:])

@@ -1,6 +1,6 @@
 """Sketches: rows and centres moved to the origin, scaled by the unit and rounded to float16 for the tensor cores."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -25,9 +25,9 @@ class Sketches(NamedTuple):
     squares: Tensor  # each sketch's squared length
     errors: Tensor  # a bound on its distance from what it stands for: infinite if a cell was cut down to fit
 
-    def part(self, first: int, cells: Tensor) -> "Sketches":
+    def part(self, first: int, cells: Tensor) -> Self:
         """From one row on, with its cells in a slab."""
-        return self if cells is self.cells else Sketches(cells, self.squares[first:], self.errors[first:])
+        return self if cells is self.cells else type(self)(cells, self.squares[first:], self.errors[first:])
 
 
 def sketch_width(width: int) -> int:

@@ -41,7 +41,7 @@ def tensor_of(centers: Centers, card: Card) -> Tensor:
 class GpuSums(GpuArray):
     """The clusters' weighted sums of rows, or changes to them."""
 
-    def added_to(self, totals: "Floats | GpuSums") -> "GpuSums":
+    def added_to(self, totals: Floats | GpuSums) -> GpuSums:
         with self.card.turn():
             earlier = totals.tensor if isinstance(totals, GpuSums) else self.card.upload(totals)
             return GpuSums(earlier + self.tensor, self.card)
@@ -72,7 +72,7 @@ class GpuTally:
     def __init__(self, card: Card, table: Tensor) -> None:
         self._card, self._table = card, table
 
-    def __add__(self, other: "GpuTally") -> "GpuTally":
+    def __add__(self, other: GpuTally) -> GpuTally:
         with self._card.turn():
             return GpuTally(self._card, self._table + other._table)
 

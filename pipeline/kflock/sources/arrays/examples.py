@@ -37,7 +37,7 @@ def read_example(url: str, request: Request) -> Source:
     sizes, asked = {"rows": 100_000, "features": 2, "clusters": 8, "seed": 0}, dict(parse_qsl(address.query))
     try:
         rows, features, clusters, seed = (int(float(asked.pop(name, size))) for name, size in sizes.items())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         rows = 0
     if address.netloc != "blobs" or asked or not rows or min(rows, features, clusters, seed + 1) < 1:
         raise InputError(

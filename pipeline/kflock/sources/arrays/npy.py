@@ -24,7 +24,7 @@ class NpyFile:
     offset: int = 0
 
     @staticmethod
-    def open(place: Place) -> "NpyFile":
+    def open(place: Place) -> NpyFile:
         with reading_from(place), place.fs.open(place.path, "rb", block_size=_HEADER_BYTES) as file:
             version = np.lib.format.read_magic(file)
             read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0

@@ -3,7 +3,7 @@
 import base64
 import posixpath
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class StoredArray(NamedTuple):
     has_dims: bool = True  # whether the store names them
 
     @staticmethod
-    def unnamed(values: Any) -> "StoredArray":
+    def unnamed(values: Any) -> StoredArray:
         return StoredArray(values, tuple(f"dim_{axis}" for axis in range(len(values.shape))), {}, {}, has_dims=False)
 
     @property
@@ -51,7 +51,7 @@ class StoredArray(NamedTuple):
         return dict(zip(self.dims, self.values.shape, strict=True))
 
 
-Arrays: TypeAlias = dict[str, StoredArray]  # by path in the store
+type Arrays = dict[str, StoredArray]  # by path in the store
 
 
 def _with_inherited(attributes: Any, group_attributes: Any) -> dict[str, Any]:

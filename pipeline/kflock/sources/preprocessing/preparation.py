@@ -31,7 +31,7 @@ class Preparation:
     def reasons_to_leave_out(self) -> list[str]:
         return ["with missing values"] if self.missing == "drop" else ["with nothing but missing values"] * self.masked
 
-    def attach(self, source: "Input") -> "Input":
+    def attach(self, source: Input) -> Input:
         if self.missing == "error" and self.scale == "none" and not self.masked:
             return source
         if source.sparse:

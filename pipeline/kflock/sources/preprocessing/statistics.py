@@ -23,7 +23,7 @@ class Moments(NamedTuple):
     def deviation(self) -> Floats:
         return np.sqrt(self.squares / np.where(self.weight > 0, self.weight, 1))
 
-    def __add__(self, other: Any) -> "Moments":
+    def __add__(self, other: Any) -> Moments:
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / np.where(weight > 0, weight, 1)
         return Moments(weight, self.mean + gap * share, self.squares + other.squares + gap * gap * self.weight * share)

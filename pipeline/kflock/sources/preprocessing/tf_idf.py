@@ -97,21 +97,21 @@ class _Tally(NamedTuple):
     documents: Indices
 
     @staticmethod
-    def merged(tallies: list["_Tally"]) -> "_Tally":
+    def merged(tallies: list[_Tally]) -> _Tally:
         coded = pa.concat_arrays([tally.terms for tally in tallies]).dictionary_encode()
         documents = np.concatenate([tally.documents for tally in tallies])
         return _Tally(coded.dictionary, np.bincount(arrow.to_numpy(coded.indices), documents).astype(np.intp))
 
-    def take(self, positions: Any) -> "_Tally":
+    def take(self, positions: Any) -> _Tally:
         return _Tally(self.terms.take(arrow.from_numpy(positions)), self.documents[positions])
 
-    def where(self, chosen: Any) -> "_Tally":
+    def where(self, chosen: Any) -> _Tally:
         return self.take(np.flatnonzero(arrow.to_numpy(chosen)))
 
-    def alphabetical(self) -> "_Tally":
+    def alphabetical(self) -> _Tally:
         return self.take(arrow.to_numpy(pc.sort_indices(self.terms)))
 
-    def commonest(self) -> "_Tally":
+    def commonest(self) -> _Tally:
         """Those in most documents, in the same order. Of equally common ones, the earlier are kept."""
         return self.take(np.sort(np.argsort(-self.documents, kind="stable")[:MOST_TERMS]))
 

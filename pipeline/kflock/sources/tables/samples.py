@@ -104,7 +104,7 @@ class Sample:
 
     @property
     def has_sparse_vectors(self) -> bool:
-        return self._vectors is not None and 2 * len(self._vectors.values) < self._vectors.lengths.sum()
+        return self._vectors is not None and 2 * len(self._vectors.values) < int(self._vectors.lengths.sum())
 
     @property
     def is_written_as_text(self) -> bool:
