@@ -6,7 +6,7 @@ from torch import Tensor
 
 from kflock.kernels.gpu.card import Card
 from kflock.kernels.gpu.jit import Pointer, Tile, inline, kernel, tiles
-from kflock.kernels.gpu.layout import AS_ON_CPU, Layout, in_slabs, locate, read
+from kflock.kernels.gpu.layout import Layout, in_slabs, locate, read
 
 _ROWS = tl.constexpr(32)  # with 16 features each, one 16-byte load for each thread
 
@@ -53,14 +53,14 @@ def measure(card: Card, rows: Layout, centers: Tensor, labels: Tensor) -> Tensor
     """Each row's squared distance to the centre of its label."""
     costs = card.empty(len(labels), dtype=torch.float64)
     for first, count, slab in in_slabs(card, rows):
-        _measure[(tiles(count, _ROWS.value),)](slab, None, count, centers, labels[first:], costs[first:], **AS_ON_CPU)
+        _measure((tiles(count, _ROWS.value),), slab, None, count, centers, labels[first:], costs[first:])
     return costs
 
 
 def measure_pairs(card: Card, rows: Layout, places: Tensor, centers: Tensor, labels: Tensor) -> Tensor:
     """The squared distance of each pair of a row's number and a label."""
     costs = card.empty(len(labels), dtype=torch.float64)
-    _measure[(tiles(len(labels), _ROWS.value),)](rows, places, len(labels), centers, labels, costs, **AS_ON_CPU)
+    _measure((tiles(len(labels), _ROWS.value),), rows, places, len(labels), centers, labels, costs)
     return costs
 
 
@@ -85,5 +85,5 @@ def hash_rows(card: Card, rows: Layout) -> Tensor:
     """Each row's sum of `kernels.exact.hash_cell`."""
     hashes = card.empty(len(rows.cells), dtype=torch.uint64)
     for first, count, slab in in_slabs(card, rows):
-        _hash_rows[(tiles(count, _ROWS.value),)](slab, count, hashes[first:], **AS_ON_CPU)
+        _hash_rows((tiles(count, _ROWS.value),), slab, count, hashes[first:])
     return hashes

@@ -11,10 +11,16 @@ Pointer = tl.tensor  # a tensor's first cell, or None where the tensor is option
 Tile = tl.tensor  # a small array in registers
 
 
-def kernel(function: Callable[..., None]) -> Any:
-    """Compile an entry point, once for all values of its `int` parameters. Launch it as `name[grid](...)`."""
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile an entry point, once for all values of its `int` parameters. Its first argument becomes the grid."""
     counts = [name for name, kind in function.__annotations__.items() if kind is int]
-    return triton.jit(function, do_not_specialize=counts)
+    compiled = triton.jit(function, do_not_specialize=counts)
+
+    def launch(grid: tuple[int, ...], *arguments: Any, **options: int) -> None:
+        # A fused multiply-add would round once where the CPU's kernels round twice.
+        compiled[grid](*arguments, enable_fp_fusion=False, **options)
+
+    return launch
 
 
 def inline(function: Callable[..., Any]) -> Any:

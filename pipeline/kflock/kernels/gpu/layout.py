@@ -10,8 +10,6 @@ from torch import Tensor
 from kflock.kernels.gpu.card import Card
 from kflock.kernels.gpu.jit import Pointer, Tile, inline, kernel, tiles
 
-# A fused multiply-add rounds once where the CPU's kernels round twice.
-AS_ON_CPU = {"enable_fp_fusion": False}
 _DIRECTION_ROWS = tl.constexpr(128)  # one for each thread
 
 
@@ -83,7 +81,7 @@ def find_directions(card: Card, values: Tensor, centered: bool, spare: int = 0) 
     with card.turn():
         for first, slab in card.slabs(values):
             grid = (tiles(len(slab), _DIRECTION_ROWS.value),)
-            _find_directions[grid](Layout.of(slab), len(slab), centered, directions[first:], **AS_ON_CPU)
+            _find_directions(grid, Layout.of(slab), len(slab), centered, directions[first:])
     return directions
 
 

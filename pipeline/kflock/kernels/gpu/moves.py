@@ -56,7 +56,7 @@ def list_moves(card: Card, before: Tensor | None, after: Tensor, weights: Tensor
     label_shift = (count - 1).bit_length() + 1
     dtype = torch.int32 if (k + 1) << label_shift < 1 << 31 else torch.int64  # which takes twice as long to sort
     listed, keys = card.counter(), card.empty(2 * count, dtype=dtype)
-    _list_moves[(tiles(count, _LISTED_ROWS.value),)](before, after, weights, count, label_shift, listed, keys)
+    _list_moves((tiles(count, _LISTED_ROWS.value),), before, after, weights, count, label_shift, listed, keys)
     return Moves(keys, label_shift, card.start_download(listed))
 
 
@@ -161,6 +161,6 @@ def sum_moves(card: Card, rows: Layout, weights: Tensor | None, centers: Tensor,
     partial, table = (card.empty(lines, columns, dtype=torch.float64) for lines in (pieces + k, k))
     depth = min(1 << (width - 1).bit_length(), 64)
     arguments = rows, weights, centers, keys, count, moves.label_shift, starts, length, partial
-    _sum_pieces[(pieces,)](*arguments, _TILE_CELLS // depth, depth, num_warps=1)
-    _add_pieces[(k, tiles(columns, 128))](partial, starts, length, table, columns)
+    _sum_pieces((pieces,), *arguments, _TILE_CELLS // depth, depth, num_warps=1)
+    _add_pieces((k, tiles(columns, 128)), partial, starts, length, table, columns)
     return table

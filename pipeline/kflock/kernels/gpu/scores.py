@@ -22,7 +22,7 @@ def score(
         products = tl.dot(tl.load(rows + first), tl.load(centers + first), products)
     row_squares = tl.load(sketches.squares + places) * (1 - rounding(width))
     center_squares = tl.load(panel.squares + labels) * (1 - rounding(width))
-    return (row_squares[:, None] - 2 * products) + center_squares[None, :]
+    return tl.fma(products, -2.0, row_squares[:, None]) + center_squares[None, :]
 
 
 @inline

@@ -93,7 +93,8 @@ def search(
         count, part = min(len(cells), len(labels) - first), sketches.part(first, cells)
         left = Open(card.counter(), card.empty(count, dtype=torch.int32), card.empty(count, dtype=torch.float32))
         own, found = None if barred is None else barred[first:], labels[first:]
-        _screen[(tiles(count, shape.rows),)](
+        _screen(
+            (tiles(count, shape.rows),),
             *(part, count, panel, len(centers), own, found, left),
             *(width, depth, shape.rows, shape.centers),
             num_warps=shape.warps,

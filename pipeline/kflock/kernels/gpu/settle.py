@@ -9,7 +9,7 @@ from torch import Tensor
 from kflock.kernels.gpu.card import Card
 from kflock.kernels.gpu.exact import distances
 from kflock.kernels.gpu.jit import Pointer, Tile, inline, kernel, tiles
-from kflock.kernels.gpu.layout import AS_ON_CPU, Layout, locate
+from kflock.kernels.gpu.layout import Layout, locate
 from kflock.kernels.gpu.scores import score, score_limit
 from kflock.kernels.gpu.sketch import DEPTH, Sketches
 
@@ -99,7 +99,7 @@ def settle(
     width = sketches.cells.shape[1]
     programs = min(tiles(len(left.places), _ROWS.value), _PROGRAMS_EACH * card.processors)
     arguments = rows, start, sketches, centers, panel, len(centers), barred, left, found
-    _settle[(programs,)](*arguments, width, min(width, DEPTH), **AS_ON_CPU)
+    _settle((programs,), *arguments, width, min(width, DEPTH))
 
 
 @kernel
@@ -145,7 +145,7 @@ def list_rivals(
         for first, cells in card.slabs(sketches.cells):
             count = min(len(cells), len(costs) - first)
             arguments = sketches.part(first, cells), first, count, panel, k, frame, costs, listed, pairs, room
-            _list_rivals[(tiles(count, _ROWS.value),)](*arguments, width, min(width, DEPTH))
+            _list_rivals((tiles(count, _ROWS.value),), *arguments, width, min(width, DEPTH))
         needed = int(card.download(listed)[0])
     pairs = pairs[:needed].sort().values
     return (pairs // k).int(), (pairs % k).int()

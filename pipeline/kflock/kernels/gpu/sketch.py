@@ -94,5 +94,5 @@ def sketch(card: Card, rows: Layout, frame: Tensor, spare: int | None = None) ->
     with card.turn():
         for first, length, slab in in_slabs(card, rows):
             grid = (tiles(length, WHOLE_ROWS) * WHOLE_ROWS // height,)
-            _sketch[grid](slab, length, frame, sketches.part(first, cells[first:]), width, height, depth)
+            _sketch(grid, slab, length, frame, sketches.part(first, cells[first:]), width, height, depth)
     return sketches
