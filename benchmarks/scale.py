@@ -1,4 +1,4 @@
-"""Memory, growth with rows, workers and cores, and dask-ml."""
+"""From Zarr: memory, growth with rows and workers, and dask-ml."""
 
 import os
 import tempfile
@@ -9,15 +9,13 @@ import dask.array as da
 import distributed
 import numpy as np
 import zarr
-from threadpoolctl import threadpool_limits
 
 from benchmarks import peers as peer
-from benchmarks.timing import KFLOCK, chosen, excess, fastest, heads, inertia, line, once, peers, program, ratio
+from benchmarks.timing import KFLOCK, excess, fastest, heads, inertia, line, once, peers, program, ratio
 from benchmarks.workloads import WORKLOADS, mixture
 from kflock import KMeans
 from kflock.config.loading import load_config
 from kflock.progress import Reporter
-from kflock.resources import usable_cores
 from kflock.stages.launch import make_job
 
 WIDTH, PIECE = 64, 62_500
@@ -106,18 +104,6 @@ def scaling():
             line(name, *step_seconds(path, store, 128, **compute))
         zarr.create_array(f"{path}/tiny.zarr", data=zarr.open_array(store)[:], chunks=(782, WIDTH))
         line("2 threads, 10,000 chunks", *step_seconds(path, f"{path}/tiny.zarr", 128, workers=2))
-
-
-def cores():
-    heads("default fit", "cores", "scikit-learn s", "kflock s", "ratio", "kflock's inertia")
-    for name in chosen(["narrow", "mid", "wide"]):
-        rows, k = WORKLOADS[name]()
-        KMeans(k, max_iter=2).fit(rows[: 20 * k])  # loads the kernels
-        for count in [count for count in (16, 4, 1) if count <= usable_cores()]:
-            with threadpool_limits(count):
-                own, model = once(partial(KMeans(k, n_jobs=count, random_state=0).fit, rows))
-                other, centers = once(partial(peer.scikit_learn, rows, k, random_state=0))
-            line(name, count, other, own, ratio(other, own), excess(model.inertia_, inertia(rows, centers)))
 
 
 def dask_ml():

@@ -24,27 +24,6 @@ for name in [name for name in os.environ if name.startswith("PREFECT_API")]:
     del os.environ[name]
 
 
-def pytest_collection_modifyitems(items):
-    from kflock.errors import InputError
-    from kflock.kernels.devices import require_gpu
-
-    try:
-        require_gpu()
-    except InputError as refusal:
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason=str(refusal).partition(". ")[0]))
-
-
-@pytest.fixture
-def full_card(monkeypatch):
-    """Makes a GPU keep nothing, so that rows stream to it, in many slabs."""
-    from kflock.kernels.gpu import card
-
-    monkeypatch.setattr(card.Card, "has_room", lambda *_: False)
-    monkeypatch.setattr(card, "_SLAB_BYTES", 1)
-
-
 class Said:
     def __init__(self, status, out, err):
         self.status, self.out, self.err = status, out, err

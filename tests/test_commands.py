@@ -97,7 +97,7 @@ def test_workers_export_parts(cli):
         ("model.metric=manhattan", "cosine"),
         ("model.init=kmeans", "model.init must be"),
         ("compute.memory=10MB", "This job needs"),
-        ("compute.device=tpu", "must be 'cpu' or 'cuda'"),
+        ("compute.device=cuda", "must be 'cpu'"),
         ("input.columns=[pixel]", "Did you mean"),
         ("input.delimiter=;", "does not apply"),
         ("sweep={compute.workers: [1]}", "input and model"),

@@ -12,7 +12,6 @@ from kflock.kernels.screen import Choice, Screen
 from kflock.metrics import EUCLIDEAN, METRICS
 
 PACKINGS = [processor.FLOATS, *[processor.HALVES, processor.BYTES] * processor.HAS_INTEGERS]
-GPUS = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "cuda-streamed")]
 TRAPS = ["plain", "grid", "near ties", "offset", "scales", "outliers", "huge", "tiny", "aligned", "low rank"]
 
 
@@ -43,17 +42,8 @@ def cases(draw):
     return rows.astype(np.float64 if trap == "near ties" else draw(st.sampled_from(["f4", "f8"]))), centers, rng
 
 
-@pytest.fixture(params=[*PACKINGS, *GPUS])
-def packing(request):
-    if request.param == "cuda-streamed":
-        request.getfixturevalue("full_card")
-    return "cuda" if request.param == "cuda-streamed" else request.param
-
-
 def screened(rows, centers, packing):
     """Rows that use this screen, however badly it does."""
-    if packing == "cuda":
-        return make_rows(rows, EUCLIDEAN, Screens(Outlook(len(rows), len(centers), 20, "cuda")))
     screens = Screens(Outlook(len(rows), len(centers), scans=20))
     screens.prepare(np.concatenate([rows[:20], centers[:5]]))
     screen = Screen(screens.all[0].recipe._replace(packing=packing), rows.shape[1])
@@ -61,6 +51,7 @@ def screened(rows, centers, packing):
     return make_rows(rows, EUCLIDEAN, screens)
 
 
+@pytest.mark.parametrize("packing", PACKINGS)
 @given(cases())
 def test_every_search_agrees_with_float64(packing, case):
     values, points, _ = case
@@ -81,6 +72,7 @@ def test_every_search_agrees_with_float64(packing, case):
         np.testing.assert_array_equal(rows.second_nearest(centers, nearest), table.argmin(1))
 
 
+@pytest.mark.parametrize("packing", PACKINGS)
 @given(cases())
 def test_carried_bounds_never_change_a_label(packing, case):
     values, points, rng = case
@@ -98,7 +90,7 @@ def test_carried_bounds_never_change_a_label(packing, case):
             centers = Centers(moved, centers.token, np.linalg.norm(moved - centers.values, axis=1))
 
 
-@pytest.mark.parametrize("layout", [*PACKINGS, "sparse", GPUS[0]])
+@pytest.mark.parametrize("layout", [*PACKINGS, "sparse"])
 @given(cases())
 def test_renumbered_centres_settle_ties_afresh(layout, case):
     values, points, rng = case
@@ -136,11 +128,9 @@ def test_sparse_rows_agree_with_float64(case, metric):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f8", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "u8", "?"])
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("device", ["cpu", GPUS[0]])
-def test_any_numeric_type_is_read_exactly(dtype, order, device, rng):
+def test_any_numeric_type_is_read_exactly(dtype, order, rng):
     values = np.asarray(rng.uniform(0, 100, (70, 11)) * (rng.random((70, 11)) < 0.7), dtype, order)
-    rows = make_rows(values, EUCLIDEAN, Screens(Outlook(70, 5, 1, device)))
-    points = rng.uniform(0, values.max(), (5, 11))
+    rows, points = make_rows(values, EUCLIDEAN), rng.uniform(0, values.max(), (5, 11))
     np.testing.assert_array_equal(rows.points(np.arange(70)), values.astype(np.float64))
     assert_nearest(rows.nearest(Centers(points)).labels, costs(values, points))
 

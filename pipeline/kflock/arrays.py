@@ -9,20 +9,11 @@ type Floats = NDArray[np.float64]
 type Singles = NDArray[np.float32]
 type Labels = NDArray[np.int32]
 type Indices = NDArray[np.intp]
-type Matrix = Any  # rows as they came: a NumPy array, a SciPy CSR matrix, or the GPU kernels' own array
+type Matrix = Any  # rows as they came: a NumPy array or a SciPy CSR matrix
 
 
 def is_sparse(values: object) -> bool:
     return hasattr(values, "tocsr")  # SciPy is slow to import, and dense data never needs it
-
-
-def is_on_gpu(values: Matrix) -> bool:
-    return hasattr(values, "gpu")
-
-
-def on_host(values: Matrix) -> Matrix:
-    """The rows themselves or, if they are on a GPU, a NumPy copy."""
-    return np.asarray(values) if is_on_gpu(values) else values
 
 
 def stack(parts: list[Matrix]) -> Matrix:
@@ -32,8 +23,6 @@ def stack(parts: list[Matrix]) -> Matrix:
         import scipy.sparse
 
         return scipy.sparse.vstack(parts, format="csr")
-    if is_on_gpu(parts[0]):
-        return parts[0].stack(parts[1:])
     return np.concatenate(parts)
 
 

@@ -18,14 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from kflock.algorithms.labelling import LEFT_OUT, label
 from kflock.algorithms.minibatch import RunningMeans
-from kflock.arrays import Floats, Labels, Matrix, is_sparse, on_host, unmasked
+from kflock.arrays import Floats, Labels, Matrix, is_sparse, unmasked
 from kflock.config import ComputeSettings, ModelSettings, validate
 from kflock.config.settings import PREVIOUS, SEEDINGS
 from kflock.engine import Block, Dataset, Input, Pass
 from kflock.engine.blocks import admit
 from kflock.errors import InputError
 from kflock.kernels import Centers, Outlook, Screens
-from kflock.kernels.devices import CPU, as_gpu_rows, is_gpu_array, off_gpu
 from kflock.metrics import Metric
 from kflock.progress import Concern, Lines, Reporter
 from kflock.resources import usable_cores
@@ -34,7 +33,7 @@ from kflock.sources.arrays.matrices import with_codes_replaced
 from kflock.sources.frames import as_column, as_frame, documents_of, rows_of
 from kflock.sources.preprocessing.preparation import Preparation
 from kflock.sources.reading import Reading
-from kflock.stages.compute import on_device, open_dataset, require_device, require_rows
+from kflock.stages.compute import open_dataset, require_rows
 from kflock.stages.fitting import Fitting
 
 _NAMES = {"k": "n_clusters", "seed": "random_state", "workers": "n_jobs"}
@@ -71,14 +70,11 @@ def _distances(centers: Centers, block: Block) -> Floats:
 
 
 def _on_piece(function: Callable[[Block], Any], form: Input, metric: Metric, k: int, start: int, values: Matrix) -> Any:
-    screens = Screens(Outlook(values.shape[0], k, scans=1, device=form.device))
-    return function(admit(form, 0, start, values, None, metric, screens))
+    return function(admit(form, 0, start, values, None, metric, Screens(Outlook(values.shape[0], k, scans=1))))
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """k-means with exact labels, for NumPy, SciPy sparse, Zarr and Dask arrays, and frames of any kind.
-
-    With `device="cuda"` it also takes PyTorch, CuPy and JAX arrays on a GPU, where they lie.
 
     The parameters are the `model` and `compute` settings of docs/reference.md, where `n_clusters` is `k`,
     `random_state` is `seed` and `n_jobs` is `workers`. `init` also takes an array of centres.
@@ -216,7 +212,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """The centres in `init`. A frame of them that has the fitted frame's columns is put in their order."""
         if isinstance(self.init, str):
             return None
-        centers = off_gpu(self.init)
+        centers = self.init
         if (frame := as_frame(centers)) and set(frame.names) == set(self._column_names or ()):
             centers = rows_of(frame.with_features(self._column_names or []), Reading())
         given: Floats = check_array(centers, dtype=np.float64, order="C", input_name="init")
@@ -229,8 +225,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return Centers(self._preparation.prepare_centers(np.asarray(self.cluster_centers_, np.float64), self._metric))
 
     def _input(self, X: Any, sample_weight: Any, reset: bool) -> Input:
-        compute = self._compute_settings()
-        require_device(compute)
         fitted = self._stored.features if self._stored and not reset else None
         reading = fitted.reading if fitted else Reading()
         if type(X).__module__.startswith("xarray."):
@@ -248,9 +242,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             elif self._column_names and not reset:
                 frame = frame.with_features(self._column_names)
             X = frame.data if frame.is_lazy else rows_of(frame, reading)
-        values = self._checked_rows(X, reading, compute)
-        if reading.missing_values:
-            values = with_codes_replaced(on_host(values), reading.missing_values)
+        values = with_codes_replaced(self._checked_rows(X, reading), reading.missing_values)
 
         if reset:
             self.n_features_in_ = values.shape[1]
@@ -264,39 +256,31 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         has_a_name_each = frame is not None and frame.is_named and len(frame.labels) == values.shape[1]
         source = Input(values, _weights(sample_weight, values), frame.names if frame and has_a_name_each else None)
-        return on_device(source if reset else self._preparation.attach(source), compute)
+        return source if reset else self._preparation.attach(source)
 
-    def _checked_rows(self, X: Any, reading: Reading, compute: ComputeSettings) -> Any:
-        """A two-dimensional NumPy, CSR, Dask or GPU array of numbers."""
-        if is_gpu_array(X):
-            if compute.device == CPU:
-                raise InputError('X is on a GPU. Set device="cuda", or copy X to the host.')
-            values = as_gpu_rows(X)
-        elif _is_lazy(X):
-            from kflock.sources.dask_collections import as_dask_array
-
-            values = as_dask_array(X, reading)
-        else:
+    def _checked_rows(self, X: Any, reading: Reading) -> Any:
+        """A two-dimensional NumPy, CSR or Dask array of numbers."""
+        if not _is_lazy(X):
             if isinstance(X, list) and X and isinstance(X[0], np.ma.MaskedArray):
                 X = np.ma.stack(X)
             X = unmasked(X) if isinstance(X, np.ma.MaskedArray) else X
             return check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self, input_name="X")
+        from kflock.sources.dask_collections import as_dask_array
+
+        values = as_dask_array(X, reading)
         if values.ndim != 2 or values.dtype.kind not in "biuf" or not all(values.shape):
             raise InputError(
                 f"Expected a 2D array of numbers with at least one row, got {values.dtype} of shape {values.shape}."
             )
         return values
 
-    def _compute_settings(self) -> ComputeSettings:
+    @contextmanager
+    def _open(self, source: Input, model: ModelSettings) -> Iterator[Dataset]:
         workers = self.n_jobs
         if isinstance(workers, numbers.Integral) and workers < 0:
             workers = max(usable_cores() + 1 + int(workers), 1)
-        return validate(ComputeSettings, {"workers": workers, "memory": self.memory, "device": self.device}, _NAMES)
-
-    @contextmanager
-    def _open(self, source: Input, model: ModelSettings) -> Iterator[Dataset]:
-        client = _active_client() if source.lazy else None
-        with open_dataset(source, model, self._compute_settings(), client, placed=True) as data:
+        compute = validate(ComputeSettings, {"workers": workers, "memory": self.memory, "device": self.device}, _NAMES)
+        with open_dataset(source, model, compute, _active_client() if source.lazy else None, placed=True) as data:
             yield data
 
     def _inertia(self, source: Input) -> float:
@@ -308,10 +292,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if source.lazy:
             from kflock.engine.lazy import map_pieces
 
-            if source.device != CPU and (client := _active_client()):
-                from kflock.engine.cluster import share_out_gpus
-
-                share_out_gpus(client)
             form = replace(source, values=None, weights=None)
             return map_pieces(
                 source,
@@ -342,7 +322,7 @@ def _weights(weights: Any, values: Any) -> Any:
         weights = as_dask_array(weights, Reading())
         weights = weights if _is_lazy(values) else np.asarray(weights, np.float64)
     else:
-        weights = np.asarray(unmasked(off_gpu(weights)), np.float64)
+        weights = np.asarray(unmasked(weights), np.float64)
     if weights.shape != values.shape[:1]:
         raise InputError(f"sample_weight has shape {weights.shape}, but the input has {values.shape[0]} rows.")
     return weights

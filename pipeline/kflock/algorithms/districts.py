@@ -13,7 +13,7 @@ from kflock.algorithms.sampling import Key, draw
 from kflock.algorithms.seeding import greedy_centers
 from kflock.arrays import Floats, Labels
 from kflock.engine import Block, Dataset, Input, Steps
-from kflock.kernels import Centers
+from kflock.kernels import Centers, make_rows
 from kflock.progress import SILENT, Reporter
 
 _DISTRICT_CENTERS, _FEWEST_DISTRICTS = 256, 8
@@ -42,15 +42,15 @@ def refine_by_district(data: Dataset, centers: Floats, max_iter: int, key: Key, 
     k, metric, size = len(centers), data.metric, district_rows(data.source, len(centers))
     seeds, count = Input(centers, np.ones(k), checked=False), k // _DISTRICT_CENTERS
     with data.local(seeds, scans=6, k=count) as few:
-        division = few.run(Lloyd(greedy_centers(seeds, count, data, key), metric).run(max_iter=5, tol=0))
+        division = few.run(Lloyd(greedy_centers(seeds, count, metric, key), metric).run(max_iter=5, tol=0))
     capitals, mean_cost = division.centers, division.inertia / k or 1e-150
-    homes = data.rows_of(centers, count).nearest(capitals).labels
+    homes = make_rows(centers, metric).nearest(capitals).labels
     start, inertia, peopled = Start(centers.copy(), np.zeros(k)), 0.0, np.unique(homes)
     draws = min(-(-5 * len(data) // (4 * size)), _MOST_DRAWS, len(peopled))
     for turn, wanted in enumerate(np.array_split(peopled, draws)):
         score = functools.partial(_importance, capitals, wanted, mean_cost)
         drawn = (yield from draw((*key, turn), size, score=score)).stand_in()
-        districts = data.rows_of(drawn.values, count).nearest(capitals).labels
+        districts = make_rows(drawn.values, metric).nearest(capitals).labels
         for district in np.intersect1d(wanted, districts).tolist():
             own, rows = np.flatnonzero(homes == district), np.flatnonzero(districts == district)
             with data.local(Input(drawn.values[rows], drawn.weights[rows], checked=False), 40, len(own)) as few:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kflock.algorithms.sampling import Use, stream
-from kflock.arrays import Floats, Indices, Labels, Matrix, on_host, stack
+from kflock.arrays import Floats, Indices, Labels, Matrix, stack
 from kflock.engine import Block, Input, Pass, Steps
 from kflock.kernels.tally import keep_lowest
 
@@ -19,8 +19,7 @@ def _pick(numbers: Indices, block: Block) -> list[tuple[Matrix, Floats]]:
     places = numbers[numbers.searchsorted(block.start) : numbers.searchsorted(block.start + count)] - block.start
     if block.kept is not None:
         places = (block.kept.cumsum() - 1)[places[block.kept[places]]]
-    weights = np.ones(len(places)) if block.weights is None else block.weights[places]
-    return [(on_host(block.rows.values[places]), weights)]
+    return [(block.rows.values[places], np.ones(len(places)) if block.weights is None else block.weights[places])]
 
 
 def glance(source: Input, wanted: int = 0) -> Steps[Input]:

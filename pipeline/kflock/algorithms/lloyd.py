@@ -119,7 +119,7 @@ class Lloyd:
         yield from self._assign_afresh()
 
     def _assign_afresh(self) -> Steps[_Step]:
-        self._previous, self._sums, self.fit.facts[:] = None, np.zeros(self._sums.shape), 0
+        self._previous, self._sums[:], self.fit.facts[:] = None, 0, 0
         return (yield from self._assign())
 
     def _assign(self) -> Steps[_Step]:
@@ -128,7 +128,7 @@ class Lloyd:
         tally: Tally = yield Pass(
             functools.partial(_tally_block, fit.track, previous, fit.centers), tracks=(fit.track,)
         )
-        self._sums = tally.sums.added_to(self._sums)
+        tally.sums.add_to(self._sums)
         inertia, empty, changed, turnover = add_changes(tally.facts, fit.facts)
         step = _Step(tally.facts, inertia, empty, not changed)
         if previous is None:

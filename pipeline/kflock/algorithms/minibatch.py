@@ -43,7 +43,7 @@ class RunningMeans:
         """Returns the batch's cost for each unit of weight, before the move, and what the move saves of that."""
         centers = Centers(self.centers)
         tally: Tally = yield Pass(functools.partial(_tally_block, centers))
-        self.sums = tally.sums.added_to(self.sums)
+        tally.sums.add_to(self.sums)
         self.weights = self.weights + tally.facts[:, WEIGHT]
         facts = tally.facts.copy()
         facts[:, WEIGHT], facts[:, COST] = self.weights, 0

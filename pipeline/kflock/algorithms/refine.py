@@ -10,7 +10,7 @@ from kflock.algorithms.sampling import Key, as_points, stream
 from kflock.algorithms.tracking import assignment
 from kflock.arrays import Floats, Indices
 from kflock.engine import Block, Dataset, Input, Pass, Steps
-from kflock.kernels import Centers
+from kflock.kernels import Centers, make_rows
 from kflock.kernels.tally import COST, keep_lowest
 from kflock.metrics import EUCLIDEAN, Metric
 from kflock.progress import Reporter
@@ -27,14 +27,13 @@ _CHANCE, _CLEAR_MARGIN, _PASSES_PER_STEP = 0.05, 2, 8
 
 def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
     rows, nearest = block.rows, assignment(block, track, centers)
-    labels = nearest.labels
-    losses = rows.costs(centers, rows.second_nearest(centers, nearest)) - rows.costs(centers, labels)
-    return np.bincount(labels, block.weigh(losses), len(centers)).astype(np.float64)
+    losses = rows.costs(centers, rows.second_nearest(centers, nearest)) - rows.costs(centers, nearest.labels)
+    return np.bincount(nearest.labels, block.weigh(losses), len(centers)).astype(np.float64)
 
 
-def _least_useful(data: Dataset, centers: Centers, losses: Floats, count: int) -> list[int]:
+def _least_useful(centers: Centers, losses: Floats, count: int) -> list[int]:
     """Two neighbours are each of little use only while the other stays, so one of them is spared."""
-    points = data.rows_of(centers.values, len(centers), metric=EUCLIDEAN)
+    points = make_rows(centers.values, EUCLIDEAN)
     if len(centers) <= _FEW_CENTERS:
         neighbours = points.all_costs(centers).argsort(kind="stable")[:, 1].tolist()
     else:
@@ -99,7 +98,7 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
         losses = yield Pass(functools.partial(_loss_if_removed, grown.track, grown.centers), tracks=(grown.track,))
         # Chance grows with each failure, since the same ranking would undo every split in the same way.
         ranking = losses * stream(*key, spent).lognormal(0, min(_CHANCE * failures, 1), len(losses))
-        removed = _least_useful(data, grown.centers, ranking, len(split))
+        removed = _least_useful(grown.centers, ranking, len(split))
         spent, failures = spent + grown.updates + 4, failures + 1
         promise[split] *= _LESS_PROMISING
         if all((parent in removed) != (k + twin in removed) for twin, parent in enumerate(split.tolist())):

@@ -10,7 +10,7 @@ import numpy as np
 from kflock.algorithms.sampling import Key, as_points, draw, draw_by_weight, require_weight, stream
 from kflock.arrays import Floats, Labels, Matrix, stack
 from kflock.engine import Block, Dataset, Input, Pass, Steps
-from kflock.kernels import Centers
+from kflock.kernels import Centers, Outlook, Screens, make_rows
 from kflock.kernels.greedy import pick_greedily
 from kflock.metrics import Metric
 
@@ -18,15 +18,15 @@ OVERSAMPLING = 2  # candidates a round, for each centre
 ROUNDS, FEW_ROUNDS = 5, 2  # the latter where refinement follows
 
 
-def greedy_centers(source: Input, k: int, data: Dataset, key: Key, care: int = 1) -> Floats:
-    """Greedy k-means++ (Arthur and Vassilvitskii 2007) on rows in memory that stand for `data`.
+def greedy_centers(source: Input, k: int, metric: Metric, key: Key, care: int = 1) -> Floats:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007) on rows in memory.
 
     Candidates for many centres are drawn at once, so that one screened search finds the rows that each would win.
     `care` multiplies how many are tried for each centre.
     """
     rng, count, trials = stream(*key), source.shape[0], care * (2 + int(math.log(k)))
     most = min(max(k // 8, 8), 64)  # centres chosen from one pool
-    rows = data.rows_of(source.values, most * trials, scans=1 + k // most)
+    rows = make_rows(source.values, metric, Screens(Outlook(count, most * trials, scans=1 + k // most)))
     weights, chosen, done = source.weights, np.empty(k, np.intp), 1
 
     def draw_rows(scores: Floats, size: int) -> np.ndarray:
@@ -57,7 +57,7 @@ def plus_plus_rows(source: Input, k: int) -> int:
 
 def plus_plus(data: Dataset, k: int, total: float, key: Key) -> Steps[Floats]:
     sample = yield from draw_by_weight((*key, 0), plus_plus_rows(data.source, k), len(data), total)
-    return greedy_centers(sample.stand_in(), k, data, (*key, 1))
+    return greedy_centers(sample.stand_in(), k, data.metric, (*key, 1))
 
 
 def random_rows(data: Dataset, k: int, total: float, key: Key) -> Steps[Floats]:
@@ -132,4 +132,4 @@ def parallel(data: Dataset, k: int, total: float, key: Key, rounds: int) -> Step
     weights = yield Pass(functools.partial(_candidate_weights, track, drawn), tracks=(track,))
     candidates = Input(stack([each.values for each in drawn]), weights)
     # No Lloyd steps on the candidates: in many dimensions the few that merged would then attract every row.
-    return greedy_centers(candidates, k, data, (*key, rounds + 1), care=3 if rounds == ROUNDS else 1)
+    return greedy_centers(candidates, k, metric, (*key, rounds + 1), care=3 if rounds == ROUNDS else 1)

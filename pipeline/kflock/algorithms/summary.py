@@ -32,7 +32,7 @@ def summarise(data: Dataset, k: int, total: float, seed: int) -> Steps[Input]:
     """One heavily oversampled k-means|| round: half the rows are drawn by cost at rough centres, half by weight."""
     size = summary_rows(data.source, k)
     glimpse = (yield from draw_by_weight((seed, Use.ROUGH, 0), min(_ROUGH_ROWS, size), len(data), total)).stand_in()
-    seeds = greedy_centers(glimpse, min(k, _ROUGH_CENTERS), data, (seed, Use.ROUGH, 1))
+    seeds = greedy_centers(glimpse, min(k, _ROUGH_CENTERS), data.metric, (seed, Use.ROUGH, 1))
     with data.local(glimpse, scans=3, k=len(seeds)) as few:
         rough = few.run(Lloyd(seeds, data.metric).run(max_iter=2, tol=0))
     mean_cost = rough.inertia / rough.weights.sum() or 1e-150  # with no cost in sight, any row that has some is drawn

@@ -139,7 +139,7 @@ class ComputeSettings(Settings):
     scheduler: Annotated[str, AfterValidator(_scheduler)] = "threads"
     workers: Annotated[int, Field(ge=1, le=4096), _NUMBER] | None = None
     memory: Annotated[ByteSize, Field(gt=0), _NUMBER] | None = None
-    device: Annotated[Literal["cpu", "cuda"], _LOWER] = "cpu"
+    device: Annotated[Literal["cpu"], _LOWER] = "cpu"
 
 
 class OutputSettings(Settings):

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kflock.arrays import Floats, Indices, Matrix, is_on_gpu, is_sparse, on_host, size_of
+from kflock.arrays import Floats, Indices, Matrix, is_sparse, size_of
 from kflock.errors import InputError
 from kflock.kernels import Rows, Screens, make_rows
-from kflock.kernels.devices import CPU
 from kflock.metrics import Metric
 
 LARGEST_VALUE = 1e140  # weighted sums of squares must stay finite
 LARGEST_WEIGHT = 1e100
 _BLOCK_CELLS, _MOST_CELLS = 1 << 21, 1 << 23
-_GPU_BLOCK_CELLS, _GPU_BLOCK_ROWS = 1 << 28, 1 << 22  # a GPU is done with fewer before the next are launched
 _SAMPLE_CELLS = 1 << 24
 SPARSE_ROW_CELLS = 128  # what a sparse row is taken to hold, since sizes may depend only on the shape
 
@@ -34,7 +32,6 @@ class Input:
     inspect: Callable[[Matrix], None] | None = None  # may refuse a block as it was read, before it is prepared
     remote: bool = False  # so that a local copy is quicker to read again
     held_bytes: int = 0  # of memory, that parsed rows take up already
-    device: str = CPU  # where its blocks are searched
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -71,11 +68,8 @@ class Input:
 
     @property
     def block_rows(self) -> int:
-        """Depends on the shape and the kind of device alone, since blocks fix the order of every sum."""
+        """Depends on the shape alone, since blocks fix the order of every sum."""
         rows, cells = self.shape[0], self.row_cells
-        if self.device != CPU:
-            blocks = max(-(-rows * cells // _GPU_BLOCK_CELLS), -(-rows // _GPU_BLOCK_ROWS), 1)
-            return max(-(-rows // blocks), 1)
         if rows <= 8192 and rows * cells <= _BLOCK_CELLS // 4:
             return max(rows, 1)
         most = min(max(_BLOCK_CELLS // cells, 4096), 1 << 18, max(_MOST_CELLS // cells, 64))
@@ -113,8 +107,7 @@ class Block:
 
     def owned_bytes(self, source: Input) -> int:
         values = self.rows.values
-        in_numpy = isinstance(source.values, np.ndarray) and isinstance(values, np.ndarray)
-        borrowed = in_numpy and np.may_share_memory(values, source.values)
+        borrowed = isinstance(source.values, np.ndarray) and np.may_share_memory(values, source.values)
         weights = 0 if self.weights is None else self.weights.nbytes
         return (0 if borrowed else size_of(values)) + self.rows.extra_bytes + weights
 
@@ -132,10 +125,7 @@ def admit(
     """Prepare some rows, check them unless they were `seen` before, and leave out those that do not count."""
     if source.inspect and not seen:
         source.inspect(values)
-    if source.prepare:
-        values, kept = source.prepare(on_host(values))
-    else:
-        values, kept = values.tocsr() if is_sparse(values) else values, None
+    values, kept = source.prepare(values) if source.prepare else (values.tocsr() if is_sparse(values) else values, None)
     if source.checked and not seen:
         check(values, weights, start, source.features)
     rows = make_rows(values, metric, screens)
@@ -150,13 +140,12 @@ def admit(
 def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | None) -> None:
     """Refuse what has no distance, naming the first such cell."""
     cells = values.data if is_sparse(values) else values
-    if cells.dtype.kind == "f" and all(cells.shape) and not _all_in_range(cells):
+    if cells.dtype.kind == "f" and cells.size and not _all_in_range(cells):
         if is_sparse(values):
             listed = values.tocoo()
             first = _out_of_range(listed.data).argmax()
             row, column, value = listed.row[first], listed.col[first], listed.data[first]
         else:
-            values = on_host(values)
             row, column = divmod(_out_of_range(values).argmax(), values.shape[1])
             value = values[row, column]
         name = f"{column}" if features is None else f"{column} ({features[column]!r})"
@@ -183,9 +172,7 @@ def _out_of_range(cells: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(~(np.abs(cells) <= np.float64(LARGEST_VALUE)))
 
 
-def _all_in_range(cells: Matrix) -> bool:
-    if is_on_gpu(cells):
-        cells = cells.extremes()
+def _all_in_range(cells: NDArray[Any]) -> bool:
     if cells.dtype == np.float16:  # NumPy compares these slowly; their bits tell the same
         return bool((cells.view(np.uint16) & 0x7FFF).max() < 0x7C00)
     return float(cells.min()) >= -LARGEST_VALUE and float(cells.max()) <= LARGEST_VALUE

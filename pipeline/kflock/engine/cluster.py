@@ -5,10 +5,7 @@ anew elsewhere and no earlier step is replayed. It also goes when the driver doe
 """
 
 import logging
-import os
 import pickle
-import socket
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,7 +21,6 @@ from kflock.engine.passes import Nodes, Pass
 from kflock.engine.plan import Plan
 from kflock.engine.share import Job, Share
 from kflock.errors import InputError, KflockError, RunError
-from kflock.kernels.devices import CPU, take_gpu
 from kflock.storage import Place, reading_from
 from kflock.version import __version__
 
@@ -76,30 +72,6 @@ def _first_unseen(pickled: bytes) -> str | None:
             return next((str(place) for place in pickle.loads(pickled) if not place.exists()), None)
     except KflockError as error:
         return f"its files ({error})"
-
-
-def _gpus_in_sight() -> tuple[str, str | None]:
-    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")
-
-
-def _take_gpu(ranks: dict[str, int], dask_worker: Any) -> str | None:
-    """Gives the reason why it cannot, if there is one."""
-    try:
-        take_gpu(ranks.get(dask_worker.address, 0))
-    except KflockError as error:
-        return str(error)
-    return None
-
-
-def share_out_gpus(client: Any) -> None:
-    """Workers that see the same cards take one each, in turn."""
-    ranks, taken = {}, Counter[tuple[str, str | None]]()
-    for worker, cards in sorted(client.run(_gpus_in_sight, on_error="ignore").items()):
-        ranks[worker] = taken[cards]
-        taken[cards] += 1
-    for worker, refusal in client.run(_take_gpu, ranks, on_error="ignore").items():
-        if refusal:
-            raise InputError(f"On the worker at {worker}, {refusal}")
 
 
 def _open_share(pickled: bytes) -> Share:
@@ -185,8 +157,6 @@ class Cluster:
                 has = f"has kflock {version}" if version else "lacks kflock"
                 raise InputError(f"The worker at {worker} {has}. Install kflock {__version__} on every worker.")
             plans[worker] = self._planner(threads, limit)
-        if self._source.device != CPU:
-            share_out_gpus(self._client)
         if self._shared and plans:
             for worker, unseen in self._client.run(
                 _first_unseen, cloudpickle.dumps(self._shared), on_error="ignore"

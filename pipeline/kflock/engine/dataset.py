@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Protocol, Self
 
-from kflock.arrays import Matrix
 from kflock.engine.blocks import Input
 from kflock.engine.passes import MergeTree, Nodes, Pass, Steps
 from kflock.engine.plan import Plan
 from kflock.engine.share import Job, Share
-from kflock.kernels import Outlook, Rows, Screens, make_rows
+from kflock.kernels import Outlook
 from kflock.metrics import Metric
 
 _NO_LIMIT = 1 << 62
@@ -34,8 +32,9 @@ class Dataset:
     ) -> None:
         """`k` and `scans`, the number of searches expected, guide only the choice of screens and what is cached."""
         self.source, self.metric, self.plan = source, metric, plan
-        outlook = Outlook(source.shape[0], k, scans, source.device)
-        self._job = Job(os.urandom(12), metric, outlook, source.block_rows, source.block_count)
+        self._job = Job(
+            os.urandom(12), metric, Outlook(source.shape[0], k, scans), source.block_rows, source.block_count
+        )
         blocks = range(self._job.block_count)
         self._backend = backend(self._job, source) if backend else Share(self._job, plan, source, blocks)
 
@@ -68,10 +67,4 @@ class Dataset:
 
     def local(self, source: Input, scans: int, k: int = 0) -> Dataset:
         """A sample of this data set, in this process's memory. The plan has set room aside for it."""
-        source, plan = replace(source, device=self.source.device), Plan(_NO_LIMIT, self.plan.threads, 0)
-        return Dataset(source, self.metric, k or self._job.outlook.k, scans, plan)
-
-    def rows_of(self, values: Matrix, k: int, scans: int = 1, metric: Metric | None = None) -> Rows:
-        """A few rows as one block on this data set's device, to be searched so many times for about k centres."""
-        outlook = Outlook(values.shape[0], k, scans, self.source.device)
-        return make_rows(values, metric or self.metric, Screens(outlook))
+        return Dataset(source, self.metric, k or self._job.outlook.k, scans, Plan(_NO_LIMIT, self.plan.threads, 0))

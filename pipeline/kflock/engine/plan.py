@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from kflock.engine.blocks import Input
 from kflock.errors import InputError
-from kflock.kernels.devices import CPU
 from kflock.resources import LIBRARY_BYTES, SMALLEST_SPOOL, SPOOL_SHARE, format_bytes
-
-_GPU_THREADS = 8  # they keep one card busy, and each has lists of its own in its memory
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,4 @@ def make_plan(source: Input, k: int, runs: int, held_rows: int, memory: int, thr
         )
     shared += source.held_bytes
     threads = min(threads, (memory - shared) // each)
-    if source.device != CPU:
-        threads = min(threads, _GPU_THREADS)
     return Plan(memory, threads, shared + threads * each)

@@ -1,9 +1,8 @@
-"""Nearest centres and sums for a block of rows: the only part that knows a processor, a GPU or a sparse layout."""
+"""Nearest centres and sums for one block of rows: the only part that knows a processor or a sparse layout."""
 
-from kflock.arrays import Matrix, is_sparse, on_host
+from kflock.arrays import Matrix, is_sparse
 from kflock.kernels.centers import Centers
 from kflock.kernels.dense import DenseRows
-from kflock.kernels.devices import CPU
 from kflock.kernels.rows import Assignment, Rows
 from kflock.kernels.screen import Outlook, Screens
 from kflock.kernels.tally import Tally
@@ -13,13 +12,9 @@ __all__ = ["Assignment", "Centers", "Outlook", "Rows", "Screens", "Tally", "make
 
 
 def make_rows(values: Matrix, metric: Metric, screens: Screens | None = None) -> Rows:
-    """Wrap finite values for the kernels. Blocks of one data set share `screens`, which name their device."""
+    """Wrap finite values for the kernels. Blocks of one data set share `screens`."""
     if is_sparse(values):
         from kflock.kernels.sparse import SparseRows
 
         return SparseRows(values, metric)
-    if screens and screens.outlook.device != CPU:
-        from kflock.kernels.gpu.rows import GpuRows
-
-        return GpuRows(values, metric, screens)
-    return DenseRows(on_host(values), metric, screens or Screens(Outlook(len(values), k=8, scans=1)))
+    return DenseRows(values, metric, screens or Screens(Outlook(len(values), k=8, scans=1)))

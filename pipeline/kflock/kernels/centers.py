@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from kflock.arrays import Floats, Indices, Labels, is_on_gpu
+from kflock.arrays import Floats, Indices, Labels
 from kflock.kernels.exact import distance
 from kflock.kernels.jit import kernel
 from kflock.kernels.layout import direction, padded
 from kflock.kernels.simd import pointer
 from kflock.kernels.tally import COST, MOVES, ROWS, WEIGHT
 from kflock.metrics import Metric
-
-LEAST_DRIFT = 1e-150  # for a centre that moved at all: 0 would promise that ties fall as they did
 
 
 class Centers:
@@ -33,11 +31,6 @@ class Centers:
         self.values = (
             values if values.flags.carray and values.dtype == np.float64 else np.array(values, float, order="C")
         )
-        self._descend(parent, drift, heirs, shuffled)
-
-    def _descend(
-        self, parent: bytes | None, drift: Floats | None, heirs: Labels | None = None, shuffled: bool = False
-    ) -> None:
         self.token, self.parent, self.drift, self.heirs = os.urandom(12), parent, drift, heirs
         self.shuffled = shuffled
         self._forms: dict[Hashable, Any] = {}
@@ -66,14 +59,12 @@ class Centers:
             return self
         drift, heirs = np.full(len(values), np.inf), np.full(len(self), -1, np.int32)
         gaps, heirs[order] = values[: len(order)] - self.values[order], np.arange(len(order))
-        drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(LEAST_DRIFT)
+        # Never 0, which would promise that ties fall as they did.
+        drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(1e-150)
         return Centers(values, self.token, drift, heirs, len(self) == len(order) == len(values) and not gaps.any())
 
-    def recentered(self, sums: Any, facts: Floats, changes: Floats, metric: Metric) -> Centers:
+    def recentered(self, sums: Floats, facts: Floats, changes: Floats, metric: Metric) -> Centers:
         """The means of the clusters that `changes` touched. Lowers each cluster's cost in `facts` to match."""
-        if is_on_gpu(sums):
-            means: Centers = sums.means(self, facts, changes, metric)
-            return means
         values, drift, row = np.empty_like(self.values), np.zeros(len(self)), np.zeros(padded(sums.shape[1]))
         _recenter(self.values, sums, facts, changes, metric.normalised, metric.centered, row, values, drift)
         return Centers(values, self.token, drift)
@@ -108,6 +99,6 @@ def _recenter(
             changed |= mean[feature] != before[feature]
         if changed:
             moved = distance(mean, before, width)
-            drift[label] = max(np.sqrt(moved), LEAST_DRIFT)
+            drift[label] = max(np.sqrt(moved), 1e-150)
             # The cost falls by |move|^2 times the weight or, on the sphere, times the length of the sum.
             facts[label, COST] -= moved * (1 / scale if normalised else weight)

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels import exact
 from kflock.kernels.centers import Centers
-from kflock.kernels.cpu_rows import CpuRows
 from kflock.kernels.layout import Layout, find_directions, padded, readable
 from kflock.kernels.processor import BYTES, LANES
-from kflock.kernels.rows import NO_LABELS, Assignment, Found, Pairs
+from kflock.kernels.rows import NO_LABELS, Assignment, Found, Pairs, Rows
 from kflock.kernels.scan import Tiles, find_closer, rescan, scan
 from kflock.kernels.scratch import aligned, desk_for
-from kflock.kernels.screen import Choice, Screens
+from kflock.kernels.screen import SAMPLE_ROWS, Choice, Screens
 from kflock.kernels.slack import Bounds, whole_tiles
 from kflock.kernels.tally import DenseSums
 from kflock.metrics import Metric
@@ -24,7 +23,7 @@ _NO_SKETCHES, _NO_SLACK = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.f
 _NO_BOUNDS = Bounds(NO_LABELS, NO_LABELS, np.empty(0, np.float32), _NO_SLACK)
 
 
-class DenseRows(CpuRows):
+class DenseRows(Rows):
     def __init__(self, values: Matrix, metric: Metric, screens: Screens) -> None:
         self.values, self.metric, self.directions = readable(values), metric, None
         self._width: int = values.shape[1]
@@ -69,8 +68,15 @@ class DenseRows(CpuRows):
         panel, desk = choice.screen.panel(centers), desk_for(len(centers), self._width)
         return self._collect_pairs(functools.partial(find_closer, tiles, panel, desk, limits), LANES * len(centers))
 
+    def _prepare_screens(self, centers: Centers) -> Screens:
+        with self._screens.lock:
+            if not self._screens.all:
+                sample = self.points(np.arange(0, len(self), -(-len(self) // SAMPLE_ROWS)))
+                self._screens.prepare(np.concatenate([sample, centers.values[:: -(-4 * len(centers) // SAMPLE_ROWS)]]))
+        return self._screens
+
     def _tiles(self, centers: Centers) -> tuple[Choice, Tiles]:
-        choice = self._screens.prepare_for(self, centers).choose(len(self._order) > 0, self._coarsest)
+        choice = self._prepare_screens(centers).choose(len(self._order) > 0, self._coarsest)
         recipe, kept = choice.screen.recipe, self._kept
         if kept and kept.recipe is recipe and kept.order is self._order:
             return choice, kept

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels.centers import Centers
-from kflock.kernels.slack import Bounds
-from kflock.kernels.tally import Tally
+from kflock.kernels.exact import list_moves
+from kflock.kernels.slack import Bounds, whole_tiles
+from kflock.kernels.tally import FACTS, Sums, Tally
 from kflock.metrics import Metric
 
 NO_WEIGHTS = np.empty(0)
@@ -20,15 +21,11 @@ class Assignment(NamedTuple):
     """Each row's nearest centre, and bounds that make the next search shorter."""
 
     centers: bytes  # their token
-    padded: Any  # the labels as the kernels keep them: in whole tiles, or on a GPU
+    padded: Labels  # to whole tiles
     bounds: Bounds | None
-    length: int
+    labels: Labels
     tied: bool  # whether the centres' order may have decided a label
     costs: Floats | None = None  # if anyone kept them
-
-    @property
-    def labels(self) -> Labels:
-        return np.asarray(self.padded)[: self.length]
 
     @property
     def nbytes(self) -> int:
@@ -36,7 +33,7 @@ class Assignment(NamedTuple):
 
 
 class Found(NamedTuple):
-    padded: Any
+    padded: Labels
     bounds: Bounds | None
     tied: bool
 
@@ -58,16 +55,19 @@ class Rows(ABC):
         return int(self.values.shape[0])
 
     @property
+    def padded_length(self) -> int:
+        return whole_tiles(len(self))
+
+    @property
     def extra_bytes(self) -> int:
         """Memory held beside the values."""
         return 0 if self.directions is None else self.directions.nbytes
 
     def directed(self) -> NDArray[np.bool_] | None:
         """Which rows have a direction, or None if none lacks one that it needs."""
-        directions = self.directions
-        if directions is None or directions[:, 1].all():
+        if self.directions is None or self.directions[:, 1].all():
             return None
-        return np.not_equal(directions[:, 1], 0)
+        return np.not_equal(self.directions[:, 1], 0)
 
     def nearest(self, centers: Centers, known: Assignment | None = None, carry: bool = False) -> Assignment:
         """Exact labels. `known`, whose bounds are used up, and `carry`, which asks for new ones, only save time."""
@@ -77,16 +77,21 @@ class Rows(ABC):
             known = None
         if known and centers.shuffled and centers.heirs is not None and not known.tied:
             padded = centers.heirs.take(known.padded)
-            return Assignment(centers.token, padded, None, len(self), False, known.costs)
+            return Assignment(centers.token, padded, None, padded[: len(self)], False, known.costs)
         padded, bounds, tied = self._search(centers, known, carry, NO_LABELS)
-        return Assignment(centers.token, padded, bounds, len(self), tied)
+        return Assignment(centers.token, padded, bounds, padded[: len(self)], tied)
 
     def second_nearest(self, centers: Centers, nearest: Assignment) -> Labels:
-        return np.asarray(self._search(centers, None, False, nearest.padded).padded)[: len(self)]
+        return self._search(centers, None, False, nearest.padded).padded[: len(self)]
 
-    @abstractmethod
     def tally(self, centers: Centers, before: Assignment | None, after: Assignment, weights: Floats | None) -> Tally:
         """The changes to the clusters' totals as rows go from `before`, or from nowhere, to `after`."""
+        old = np.full(len(after.padded), -1, np.int32) if before is None else before.padded
+        moved, touched = np.empty(len(self), np.int32), np.zeros(len(centers), np.int32)
+        moved = moved[: list_moves(old, after.padded, len(self), moved, touched)]
+        facts = np.zeros((len(centers), FACTS))
+        weights = NO_WEIGHTS if weights is None else weights
+        return Tally(facts, self._sum_moves(centers, weights, moved, old, after.padded, touched, facts))
 
     @abstractmethod
     def fingerprints(self) -> NDArray[np.uint64]:
@@ -109,3 +114,25 @@ class Rows(ABC):
 
     @abstractmethod
     def _search(self, centers: Centers, known: Assignment | None, carry: bool, barred: Labels) -> Found: ...
+
+    @abstractmethod
+    def _sum_moves(
+        self,
+        centers: Centers,
+        weights: Floats,
+        moved: Labels,
+        before: Labels,
+        after: Labels,
+        touched: Labels,
+        facts: Floats,
+    ) -> Sums: ...
+
+    def _collect_pairs(self, search: Any, step: int) -> Pairs:
+        """Call `search(first, pairs, costs)` with new room, at least `step`, until it has seen every row."""
+        first, parts = 0, [(np.empty((0, 2), np.int32), np.empty(0))]
+        while first < len(self):
+            pairs, costs = np.empty((step + 4 * len(self), 2), np.int32), np.empty(step + 4 * len(self))
+            first, found = search(first, pairs, costs)
+            parts.append((pairs[:found], costs[:found]))
+        pairs, costs = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return Pairs(pairs[:, 0].copy(), pairs[:, 1].copy(), costs)

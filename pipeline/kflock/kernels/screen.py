@@ -3,24 +3,22 @@
 import functools
 import math
 import threading
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from kflock.arrays import Floats, Labels, Singles
 from kflock.kernels import processor
 from kflock.kernels.centers import Centers
-from kflock.kernels.devices import CPU
 from kflock.kernels.layout import Layout, padded
 from kflock.kernels.processor import BYTES, FLOATS, HALVES, LANES
-from kflock.kernels.rows import Rows
 from kflock.kernels.scratch import aligned, desk_for
 from kflock.kernels.settle import Panel
 from kflock.kernels.sketch import FLOOR, ROUNDING, Recipe, sketch_centers, sketch_rows
 from kflock.kernels.slack import whole_tiles
 from kflock.kernels.tile import FLOAT_FACTS, PACKED_FACTS
 
-_SAMPLE_ROWS = 64
+SAMPLE_ROWS = 64
 _MAX_PACKED_WIDTH = 1 << 15  # sums of byte products must fit 32 bits
 _FREE_BYTES = 150e6  # beside half the size of float32 rows
 _LABEL_BYTES = 20  # for each row: its place, its labels and its bound
@@ -29,12 +27,11 @@ _MEASURED = {FLOATS: 0.0, HALVES: 0.02, BYTES: 0.9}  # float64 distances that a 
 
 
 class Outlook(NamedTuple):
-    """Roughly how much searching a data set has ahead of it, and where."""
+    """Roughly how much searching a data set has ahead of it."""
 
     rows: int
     k: int
     scans: int
-    device: str = CPU
 
 
 class Screen:
@@ -92,16 +89,8 @@ class Screens:
     def __init__(self, outlook: Outlook) -> None:
         self.outlook = outlook
         self.all: list[Screen] = []
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._choices: dict[tuple[bool, int], Choice] = {}
-
-    def prepare_for(self, rows: Rows, centers: Centers) -> Self:
-        """The first search of any block prepares the screens for all."""
-        with self._lock:
-            if not self.all:
-                sample = rows.points(np.arange(0, len(rows), -(-len(rows) // _SAMPLE_ROWS)))
-                self.prepare(np.concatenate([sample, centers.values[:: -(-4 * len(centers) // _SAMPLE_ROWS)]]))
-        return self
 
     def prepare(self, points: Floats) -> None:
         """Take the origin and the unit from a few rows and centres."""

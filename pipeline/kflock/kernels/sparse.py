@@ -12,9 +12,8 @@ from scipy.sparse import csr_array
 from kflock.arrays import Floats, Indices, Labels, Matrix
 from kflock.kernels import sparse_kernels as kernels
 from kflock.kernels.centers import Centers
-from kflock.kernels.cpu_rows import CpuRows
 from kflock.kernels.layout import Layout, readable
-from kflock.kernels.rows import Assignment, Found, Pairs
+from kflock.kernels.rows import Assignment, Found, Pairs, Rows
 from kflock.kernels.scratch import aligned, row_buffer
 from kflock.kernels.simd import OCTET
 from kflock.metrics import Metric
@@ -48,14 +47,14 @@ class SparseSums:
         if len(tables) < 2 and sum(len(each.cells) for each in moves) < math.prod(self.shape):
             return SparseSums(self.shape, moves, *tables)
         table = sum(tables, np.zeros(self.shape))
-        return SparseSums(self.shape, (), SparseSums(self.shape, moves).added_to(table))
+        SparseSums(self.shape, moves).add_to(table)
+        return SparseSums(self.shape, (), table)
 
-    def added_to(self, totals: Floats) -> Floats:
+    def add_to(self, totals: Floats) -> None:
         if self.table is not None:
             totals += self.table
         for each in self.moves:
             each.add_to(totals)
-        return totals
 
 
 def _dense(centers: Centers) -> kernels.Dense:
@@ -78,7 +77,7 @@ def _table(centers: Centers) -> kernels.Table:
     return kernels.Table(values, values.ctypes.data, unit, aligned(values.shape[1:]), np.empty(len(centers)))
 
 
-class SparseRows(CpuRows):
+class SparseRows(Rows):
     def __init__(self, values: Matrix, metric: Metric) -> None:
         values = csr_array(values)
         if not values.has_canonical_format or not values.data.all():  # stored zeros would change the order of sums

@@ -64,20 +64,9 @@ def total_by_label(labels: Labels, costs: Floats, weights: Floats, sizes: Indice
 class Sums(Protocol):
     """Changes to the clusters' weighted sums of rows."""
 
-    def added_to(self, totals: Any) -> Any:
-        """The new totals, which a GPU's sums keep on the GPU. The old ones are used up."""
-
-
-class Tally(Protocol):
-    """Changes to the clusters' facts and sums."""
-
-    @property
-    def facts(self) -> Floats: ...
-
-    @property
-    def sums(self) -> Sums: ...
-
     def __add__(self, other: Any) -> Self: ...
+
+    def add_to(self, totals: Floats) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -96,18 +85,17 @@ class DenseSums:
             _add_rows(part.values, clusters.searchsorted(part.clusters).astype(np.int32), values)
         return DenseSums(clusters, values)
 
-    def added_to(self, totals: Floats) -> Floats:
+    def add_to(self, totals: Floats) -> None:
         _add_rows(self.values, self.clusters, totals)
-        return totals
 
 
 @dataclass(frozen=True)
-class CpuTally:
+class Tally:
     facts: Floats
-    sums: Any  # dense or sparse
+    sums: Sums
 
-    def __add__(self, other: CpuTally) -> CpuTally:
-        return CpuTally(self.facts + other.facts, self.sums + other.sums)
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(self.facts + other.facts, self.sums + other.sums)
 
 
 @kernel

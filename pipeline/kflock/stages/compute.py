@@ -3,20 +3,17 @@
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 from kflock.algorithms.districts import district_rows, is_divided
 from kflock.algorithms.minibatch import drawn_rows
 from kflock.algorithms.seeding import OVERSAMPLING, ROUNDS, plus_plus_rows
 from kflock.algorithms.summary import summary_rows
-from kflock.arrays import is_on_gpu
 from kflock.config import ComputeSettings, ModelSettings
 from kflock.config.settings import SEEDINGS
 from kflock.engine import Dataset, Input
 from kflock.engine.plan import Plan, make_plan
 from kflock.errors import InputError
-from kflock.kernels.devices import CPU, gpu_count, require_gpu
 from kflock.metrics import METRICS
 from kflock.resources import memory_budget, usable_cores
 from kflock.storage import Place
@@ -31,20 +28,6 @@ def require_rows(source: Input, model: ModelSettings) -> None:
         )
     if model.sample and model.sample < model.k:
         raise InputError(f"sample is {model.sample} rows, fewer than k, {model.k}. Raise sample.")
-
-
-def require_device(compute: ComputeSettings) -> None:
-    if compute.device != CPU:
-        require_gpu()
-
-
-def on_device(source: Input, compute: ComputeSettings) -> Input:
-    """The same rows, to be searched on the device that the settings name or, if they lie on a GPU, on that one."""
-    if compute.device == CPU:
-        return source
-    if source.sparse:
-        raise InputError("Sparse rows and documents do not run on a GPU. Set device to cpu.")
-    return replace(source, device=source.values.gpu if is_on_gpu(source.values) else compute.device)
 
 
 def _held_rows(source: Input, model: ModelSettings) -> int:
@@ -85,8 +68,7 @@ def connect(compute: ComputeSettings) -> Iterator[Any]:
         if compute.scheduler != "threads":
             from kflock.engine import cluster
 
-            workers = compute.workers or (usable_cores() if compute.device == CPU else gpu_count())
-            client = stack.enter_context(cluster.connect(compute.scheduler, workers))
+            client = stack.enter_context(cluster.connect(compute.scheduler, compute.workers or usable_cores()))
         yield client
 
 

@@ -27,7 +27,7 @@ from kflock.sources import formats
 from kflock.sources.files import Files
 from kflock.sources.source import Request
 from kflock.sources.spool import Spool
-from kflock.stages.compute import connect, on_device, open_dataset, plan_for, require_device
+from kflock.stages.compute import connect, open_dataset, plan_for
 from kflock.stages.load import Loaded, load
 from kflock.storage import Place, writing_to
 from kflock.version import __version__
@@ -50,7 +50,6 @@ class Job(ABC):
         self._scratch: Scratch | None = None
 
     def __enter__(self) -> Self:
-        require_device(self.config.compute)
         self._stack.callback(self.workspace.close)
         return self
 
@@ -87,7 +86,7 @@ class Job(ABC):
         """The plan, in lines. Nothing is written."""
         self._dry = True
         for loaded, model in self._plans():
-            rows = on_device(loaded.rows, self.config.compute)
+            rows = loaded.rows
             plan, size = plan_for(rows, model, self.config.compute), rows.shape[0] * rows.row_bytes
             yield f"shape   {rows.shape[0]:,} rows x {rows.shape[1]:,} features, {format_bytes(size)}"
             yield f"blocks  {rows.block_count:,} of {rows.block_rows:,} rows, on {plan.threads} threads"
@@ -100,8 +99,7 @@ class Job(ABC):
     def begin(self, inputs: list[Files | None], starts: object = None) -> Journal:
         """Claims the output. `starts` tells apart the centres that the job may be given."""
         settings = public(self.template.model_dump(include={"input", "model", "sweep"}))
-        stamps = [files and (str(files.root), files.stamp) for files in inputs]
-        facts = [__version__, settings, self.config.compute.device, starts, stamps]  # a GPU sums in another order
+        facts = [__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
         self._digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
         places = [place for files in inputs if files for place in files.originals]
         if not self._dry and not self.workspace.opened:
@@ -165,8 +163,7 @@ class Job(ABC):
         )
 
     def open(self, loaded: Loaded, model: ModelSettings) -> Dataset:
-        rows = on_device(loaded.rows, self.config.compute)
-        return self._stack.enter_context(self._open(rows, model, loaded.files))
+        return self._stack.enter_context(self._open(loaded.rows, model, loaded.files))
 
     def publish(self, writer: Writer, attributes: dict[str, Any]) -> None:
         writer.finish(attributes | {"scheduled": self.when.isoformat()})

@@ -1,1 +1,0 @@
-"""The kernels for NVIDIA GPUs, in Triton. Only `kernels.devices` imports them, since they need the `gpu` extra."""
