@@ -56,7 +56,7 @@ def cluster_listing(result: Result, model: Model, most: int | None = None) -> Li
     columns = [
         [str(label) for label in range(len(outcome.sizes))],
         [f"{size:,}" for size in outcome.sizes],
-        [f"{share:.1%}" for share in outcome.sizes / max(int(outcome.sizes.sum()), 1)],
+        [f"{share:.1%}" for share in outcome.shares],
         [f"{cost / weight:.4g}" if weight else "" for cost, weight in zip(outcome.costs, outcome.weights, strict=True)],
     ]
     if drift:

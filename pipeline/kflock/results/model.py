@@ -24,6 +24,11 @@ class Outcome:
     history: list[float]
     medoid_rows: Indices | None = None
 
+    @property
+    def shares(self) -> Floats:
+        """Each cluster's share of the labelled rows."""
+        return self.sizes / max(int(self.sizes.sum()), 1)
+
 
 @dataclass(frozen=True)
 class Model:

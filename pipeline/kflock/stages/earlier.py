@@ -125,14 +125,11 @@ def centers_by_name(earlier: Model, features: FittedInput) -> Floats:
 
 
 def drift(before: Model, after: Model, origin: Place) -> dict[str, Any]:
-    def shares(model: Model) -> Floats:
-        return np.asarray(model.outcome.sizes / max(int(model.outcome.sizes.sum()), 1))
-
     gaps = after.points - after.preparation.prepare_centers(before.outcome.centers, after.metric)
     return {
         "previous": str(origin),
         "shift": np.linalg.norm(gaps, axis=1),
-        "share_change": shares(after) - shares(before),
+        "share_change": after.outcome.shares - before.outcome.shares,
         "rows": [int(each.outcome.sizes.sum()) for each in (before, after)],
         "cost_per_row": [each.outcome.inertia / (each.outcome.weights.sum() or 1) for each in (before, after)],
     }
