@@ -55,6 +55,15 @@ def test_export(name, read, fitted, cli):
     assert set(read(name).label) == {0, 1}
 
 
+def test_each_kind_of_formula_is_exported_as_text_when_it_is_the_only_one_in_its_column(cli):
+    formulas = ["=A1", "+A1", "-A1", "@A1", " =A1", "\tA1", "\rA1"]
+    notes = {f"note{number}": ["plain"] * 59 + [formula] for number, formula in enumerate(formulas)}
+    pd.DataFrame({"x": ROWS[:, 0], **notes}).to_parquet("in.parquet")
+    cli("fit", "in.parquet", "-k", 3, "-o", "out.zarr")
+    cli("export", "out.zarr", "a.csv", "--with-input")
+    assert pd.read_csv("a.csv")[list(notes)].iloc[-1].tolist() == [f"'{formula}" for formula in formulas]
+
+
 def test_export_spares_the_input_and_notices_its_change(fitted, cli):
     assert "never overwritten" in cli("export", "out.zarr", "in.csv", "--overwrite", status=2).err
     Path("in.csv").write_text(Path("in.csv").read_text().replace("row 1,", "row 100,"))

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +122,23 @@ def test_a_full_disk_loses_nothing(settings, cli, monkeypatch):
         change()
         assert words in cli(*args).err
         assert_same_result(stored("out.zarr"), whole)
+
+
+def test_a_disk_error_that_is_reported_once_while_a_file_grows_leaves_the_old_file(tmp_path, monkeypatch):
+    target = Place.of(str(tmp_path / "labels.csv"))
+    target.write(b"old")
+    reported = threading.Event()
+
+    def fail_once(descriptor):
+        if not reported.is_set():
+            reported.set()
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fail_once)
+    with pytest.raises(OSError, match="Input/output error"), target.writing() as file:
+        file.write(b"new")
+        assert reported.wait(60)
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("labels.csv", b"old")]
 
 
 def test_a_corrupt_input_chunk(cli):

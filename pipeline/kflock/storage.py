@@ -2,7 +2,9 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +15,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from kflock.config.secrets import redact, without_credentials
 from kflock.errors import InputError, KflockError, RunError
+
+_SYNC_SECONDS = 0.2  # a disk takes about as long to store what was written meanwhile
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Place:
         partial = Path(self.parent.path, f".{self.name}.{os.urandom(4).hex()}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with partial.open("wb") as file, _syncing(partial):
                 yield file
             sync(partial)
             partial.replace(self.path)
@@ -139,6 +143,24 @@ def sync(path: str | Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def _syncing(path: Path) -> Iterator[None]:
+    """Sends a growing file to the disk while it is written, so that the last sync has little to wait for."""
+    written = threading.Event()
+
+    def keep_up() -> None:
+        while not written.wait(_SYNC_SECONDS):
+            sync(path)
+
+    with ThreadPoolExecutor(1, "kflock-sync") as pool:
+        syncs = pool.submit(keep_up)
+        try:
+            yield
+        finally:
+            written.set()
+        syncs.result()  # the system reports a failed write to one sync only
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

@@ -15,11 +15,21 @@ from kflock.sources.tables import cells
 from kflock.sources.threads import map_ahead
 
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
+_FORMULA_SIGNS = "-=+@\t\r"  # every formula has one
 _FORMATTING_THREADS = 2  # Polars has threads of its own; these only keep them busy
+_ENCODED_AT_ONCE = 1 << 20  # values. With Arrow's 1,024, a column of vectors takes a quarter longer
+
+
+def _has_any(texts: Any, signs: str) -> bool:
+    """Whether one of some ASCII signs occurs anywhere in a column of text."""
+    letters = arrow.characters(texts)
+    return any(sign in letters for sign in signs.encode())
 
 
 def _without_formulas(texts: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if not _has_any(texts, _FORMULA_SIGNS):
+        return texts
     risky = pc.match_substring_regex(texts, _FORMULA)
     if not pc.any(risky).as_py():
         return texts
@@ -44,8 +54,7 @@ def _delimited(delimiter: str, numeric: Collection[str], table: Any) -> memoryvi
         _printable(column, name in numeric) for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     frame = polars.DataFrame(pa.table(columns, [f"x{position}" for position in range(len(columns))]))
-    written = (arrow.characters(column) for column in columns if arrow.is_text(column.type))
-    needs_quotes = any(sign in letters for letters in written for sign in f'"\r\n{delimiter}'.encode())
+    needs_quotes = any(_has_any(column, f'"\r\n{delimiter}') for column in columns if arrow.is_text(column.type))
     text = io.BytesIO()
     frame.write_csv(
         text, include_header=False, separator=delimiter, quote_style="necessary" if needs_quotes else "never"
@@ -68,6 +77,7 @@ def write_parquet(file: Any, tables: Iterable[Any]) -> None:
     """Writes a row group for each table, while the next is made."""
     tables = iter(tables)
     first = next(tables)
-    with pyarrow.parquet.ParquetWriter(file, first.schema, use_dictionary=["label"]) as writer:
+    options = {"use_dictionary": ["label"], "write_batch_size": _ENCODED_AT_ONCE}
+    with pyarrow.parquet.ParquetWriter(file, first.schema, **options) as writer:
         for _ in map_ahead(writer.write_table, itertools.chain([first], tables), threads=1):
             pass
