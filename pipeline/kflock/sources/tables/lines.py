@@ -23,6 +23,7 @@ _STRETCH_BYTES = 4_000_000  # larger ones leave the processor's cache, and small
 # Each stretch costs some microseconds for each column, so those of a wide table are longer.
 _STRETCH_LINES = 256
 _LONGEST_STRETCH = 24_000_000
+_COUNTED_BYTES = 1 << 19  # at once. Marks for a whole stretch would leave the cache, and need fresh pages each time
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # The usual ones: among all that exist, a few names cannot tell neighbours apart.
@@ -36,7 +37,9 @@ def is_unicode(encoding: str | None) -> bool:
 
 def line_breaks(stretch: bytes) -> int:
     """Counts them, several times as fast as `bytes.count`, and while other threads run."""
-    return int(np.count_nonzero(np.frombuffer(stretch, np.uint8) == ord("\n")))
+    letters = np.frombuffer(stretch, np.uint8)
+    runs = (letters[start : start + _COUNTED_BYTES] for start in range(0, len(letters), _COUNTED_BYTES))
+    return sum(int(np.count_nonzero(run == ord("\n"))) for run in runs)
 
 
 @dataclass(frozen=True)
