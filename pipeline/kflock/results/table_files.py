@@ -1,7 +1,6 @@
 """Writes a stream of Arrow tables as one CSV, TSV or Parquet file."""
 
 import functools
-import io
 import itertools
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -55,11 +54,11 @@ def _delimited(delimiter: str, numeric: Collection[str], table: Any) -> memoryvi
     ]
     frame = polars.DataFrame(pa.table(columns, [f"x{position}" for position in range(len(columns))]))
     needs_quotes = any(_has_any(column, f'"\r\n{delimiter}') for column in columns if arrow.is_text(column.type))
-    text = io.BytesIO()
+    text = pa.BufferOutputStream()  # Arrow reuses its pages, where a BytesIO would get fresh ones each time
     frame.write_csv(
         text, include_header=False, separator=delimiter, quote_style="necessary" if needs_quotes else "never"
     )
-    return text.getbuffer()
+    return memoryview(text.getvalue())
 
 
 def write_delimited(file: Any, tables: Iterable[Any], delimiter: str, numeric: Collection[str] = ()) -> None:
