@@ -16,7 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 from kflock.config.secrets import redact, without_credentials
 from kflock.errors import InputError, KflockError, RunError
 
-_SYNC_SECONDS = 0.2  # a disk takes about as long to store what was written meanwhile
+_SYNC_SECONDS = 0.2  # between syncs of a growing file: a small one is done before the first
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ def _syncing(path: Path) -> Iterator[None]:
             yield
         finally:
             written.set()
-        syncs.result()  # the system reports a failed write to one sync only
+        syncs.result()  # raises its error, which the system would not report to a later sync
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

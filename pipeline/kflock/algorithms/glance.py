@@ -19,7 +19,8 @@ def _pick(numbers: Indices, block: Block) -> list[tuple[Matrix, Floats]]:
     places = numbers[numbers.searchsorted(block.start) : numbers.searchsorted(block.start + count)] - block.start
     if block.kept is not None:
         places = (block.kept.cumsum() - 1)[places[block.kept[places]]]
-    return [(block.rows.values[places], np.ones(len(places)) if block.weights is None else block.weights[places])]
+    weights = np.ones(len(places)) if block.weights is None else block.weights[places]
+    return [(block.rows.values[places], weights)]
 
 
 def glance(source: Input, wanted: int = 0) -> Steps[Input]:

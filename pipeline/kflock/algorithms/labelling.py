@@ -35,7 +35,8 @@ class Totals:
 
 def _label_block(track: bytes, centers: Centers, sink: Sink | None, keep: bool, block: Block) -> Totals:
     found = block.rows.nearest(centers, block.notes.pop(track, None))
-    labels, costs = found.labels, block.rows.costs(centers, found.labels) if found.costs is None else found.costs
+    labels = found.labels
+    costs = block.rows.costs(centers, labels) if found.costs is None else found.costs
     if keep:
         block.notes[track] = found._replace(costs=costs)
     if block.rows.metric.normalised:

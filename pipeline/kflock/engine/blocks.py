@@ -125,7 +125,10 @@ def admit(
     """Prepare some rows, check them unless they were `seen` before, and leave out those that do not count."""
     if source.inspect and not seen:
         source.inspect(values)
-    values, kept = source.prepare(values) if source.prepare else (values.tocsr() if is_sparse(values) else values, None)
+    if source.prepare:
+        values, kept = source.prepare(values)
+    else:
+        values, kept = values.tocsr() if is_sparse(values) else values, None
     if source.checked and not seen:
         check(values, weights, start, source.features)
     rows = make_rows(values, metric, screens)

@@ -15,6 +15,8 @@ from kflock.kernels.simd import pointer
 from kflock.kernels.tally import COST, MOVES, ROWS, WEIGHT
 from kflock.metrics import Metric
 
+LEAST_DRIFT = 1e-150  # for a centre that moved at all: 0 would promise that ties fall as they did
+
 
 class Centers:
     """An unchanging set of centres that may know how far each moved from an earlier set."""
@@ -59,8 +61,7 @@ class Centers:
             return self
         drift, heirs = np.full(len(values), np.inf), np.full(len(self), -1, np.int32)
         gaps, heirs[order] = values[: len(order)] - self.values[order], np.arange(len(order))
-        # Never 0, which would promise that ties fall as they did.
-        drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(1e-150)
+        drift[: len(order)] = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).clip(LEAST_DRIFT)
         return Centers(values, self.token, drift, heirs, len(self) == len(order) == len(values) and not gaps.any())
 
     def recentered(self, sums: Floats, facts: Floats, changes: Floats, metric: Metric) -> Centers:
@@ -99,6 +100,6 @@ def _recenter(
             changed |= mean[feature] != before[feature]
         if changed:
             moved = distance(mean, before, width)
-            drift[label] = max(np.sqrt(moved), 1e-150)
+            drift[label] = max(np.sqrt(moved), LEAST_DRIFT)
             # The cost falls by |move|^2 times the weight or, on the sphere, times the length of the sum.
             facts[label, COST] -= moved * (1 / scale if normalised else weight)

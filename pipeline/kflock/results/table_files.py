@@ -14,20 +14,14 @@ from kflock.sources.tables import cells
 from kflock.sources.threads import map_ahead
 
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
-_FORMULA_SIGNS = "-=+@\t\r"  # every formula has one
+_FORMULA_SIGNS = "-=+@\t\r"  # _FORMULA matches no text that lacks all of these
 _FORMATTING_THREADS = 2  # Polars has threads of its own; these only keep them busy
-_ENCODED_AT_ONCE = 1 << 20  # values. With Arrow's 1,024, a column of vectors takes a quarter longer
-
-
-def _has_any(texts: Any, signs: str) -> bool:
-    """Whether one of some ASCII signs occurs anywhere in a column of text."""
-    letters = arrow.characters(texts)
-    return any(sign in letters for sign in signs.encode())
+_ENCODED_AT_ONCE = 1 << 20  # Parquet values; with Arrow's 1,024, a column of vectors takes a quarter longer
 
 
 def _without_formulas(texts: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if not _has_any(texts, _FORMULA_SIGNS):
+    if not arrow.has_any(texts, _FORMULA_SIGNS):
         return texts
     risky = pc.match_substring_regex(texts, _FORMULA)
     if not pc.any(risky).as_py():
@@ -53,7 +47,7 @@ def _delimited(delimiter: str, numeric: Collection[str], table: Any) -> memoryvi
         _printable(column, name in numeric) for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     frame = polars.DataFrame(pa.table(columns, [f"x{position}" for position in range(len(columns))]))
-    needs_quotes = any(_has_any(column, f'"\r\n{delimiter}') for column in columns if arrow.is_text(column.type))
+    needs_quotes = any(arrow.has_any(column, f'"\r\n{delimiter}') for column in columns if arrow.is_text(column.type))
     text = pa.BufferOutputStream()  # Arrow reuses its pages, where a BytesIO would get fresh ones each time
     frame.write_csv(
         text, include_header=False, separator=delimiter, quote_style="necessary" if needs_quotes else "never"

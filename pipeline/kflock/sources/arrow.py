@@ -61,6 +61,12 @@ def characters(texts: Any) -> bytes:
     return content.to_pybytes() if content else b""
 
 
+def has_any(texts: Any, signs: str) -> bool:
+    """Whether one of some ASCII signs is among the `characters` of an array of text."""
+    written = characters(texts)
+    return any(sign in written for sign in signs.encode())
+
+
 def to_floats(column: Any, dtype: Any = np.float64) -> NDArray[Any]:
     """Numbers, or plainly written ones, with NaN for each null."""
     if pa.types.is_decimal(column.type):  # Arrow's direct cast is not correctly rounded

@@ -32,8 +32,7 @@ class _Clues:
         for columns in batches:
             texts = [arrow.to_texts(column) for column in columns if arrow.is_text(column.type)]
             every = pa.concat_arrays(texts or [arrow.from_texts([])])
-            written = arrow.characters(every)
-            if b"." not in written and b"," not in written:
+            if not arrow.has_any(every, ".,"):
                 continue
             for start in range(0, len(every), _CELLS_AT_ONCE):
                 self._look_at_cells(every[start : start + _CELLS_AT_ONCE])

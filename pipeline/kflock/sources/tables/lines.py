@@ -23,7 +23,8 @@ _STRETCH_BYTES = 4_000_000  # larger ones leave the processor's cache, and small
 # Each stretch costs some microseconds for each column, so those of a wide table are longer.
 _STRETCH_LINES = 256
 _LONGEST_STRETCH = 24_000_000
-_COUNTED_BYTES = 1 << 19  # at once. Marks for a whole stretch would leave the cache, and need fresh pages each time
+# Line breaks are counted a slice at a time: a mask of a whole stretch outgrows the cache, and takes fresh pages.
+_SLICE_BYTES = 1 << 19
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # The usual ones: among all that exist, a few names cannot tell neighbours apart.
@@ -36,10 +37,10 @@ def is_unicode(encoding: str | None) -> bool:
 
 
 def line_breaks(stretch: bytes) -> int:
-    """Counts them, several times as fast as `bytes.count`, and while other threads run."""
+    """Counts the line breaks. NumPy is several times as fast as `bytes.count`, and lets other threads run."""
     letters = np.frombuffer(stretch, np.uint8)
-    runs = (letters[start : start + _COUNTED_BYTES] for start in range(0, len(letters), _COUNTED_BYTES))
-    return sum(int(np.count_nonzero(run == ord("\n"))) for run in runs)
+    slices = (letters[start : start + _SLICE_BYTES] for start in range(0, len(letters), _SLICE_BYTES))
+    return sum(int(np.count_nonzero(each == ord("\n"))) for each in slices)
 
 
 @dataclass(frozen=True)
