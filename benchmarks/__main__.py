@@ -11,6 +11,7 @@ SUITES = {
     "default": "quality",
     "hard": "quality",
     "public": "quality",
+    "crowded": "quality",
     "quick": "quality",
     "index": "quality",
     "memory": "scale",

@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks import peers as peer
 from benchmarks.counting import counted_passes
-from benchmarks.timing import PUBLIC_DATA, chosen, excess, heads, inertia, line, over_seeds, peers, program, ratio
-from benchmarks.workloads import WORKLOADS, mixture
+from benchmarks.timing import PUBLIC_DATA, chosen, excess, heads, inertia, line, once, over_seeds, peers, program, ratio
+from benchmarks.workloads import WORKLOADS, crowded_blobs, mixture
 from kflock import KMeans
 
 LOWEST_KNOWN = [
@@ -27,6 +27,7 @@ LOWEST_KNOWN = [
     ("tables/points80.txt", 4, 6.692804e2),
 ]
 PAPER_COSTS = {20: 2.34e7, 50: 6.6e6, 100: 2.4e6}  # k-means|| and Lloyd on spambase (Bahmani et al. 2012)
+CROWDED_SETS = 300
 PICTURE = Path(__file__).parents[1] / "docs" / "inertia-time.svg"
 
 
@@ -86,6 +87,28 @@ def public():
             else ""
         )
         line(Path(name).name.partition(".")[0], k, excess(own_inertia, lowest), other, own, ratio(other, own), plain)
+
+
+def crowded():
+    """More groups than centres, against the best of ten runs; and a table with heavy tails, against bkmeans."""
+    from sklearn.datasets import load_breast_cancer
+
+    runs = []
+    for seed in range(-5, CROWDED_SETS):  # the first few warm both sides up
+        rows, k = crowded_blobs(abs(seed))
+        own, own_centers = once(partial(ours, rows, k, abs(seed)))
+        other, other_centers = once(partial(peer.scikit_learn, rows, k, n_init=10, random_state=abs(seed)))
+        runs.append((own, other, inertia(rows, own_centers) / inertia(rows, other_centers) - 1))
+    own, other, gaps = np.transpose(runs[-CROWDED_SETS:])
+    heads("sets", "over 0.5% above", "the worst", "over 0.5% below", "scikit-learn s", "kflock s", "ratio", "median")
+    counts = (gaps > 0.005).sum(), f"{gaps.max():+.2%}", (gaps < -0.005).sum()
+    line(len(gaps), *counts, other.sum(), own.sum(), ratio(other.sum(), own.sum()), f"{np.median(other / own):.1f}x")
+    print()
+    heads("data", "k", "kflock's inertia", "bkmeans s", "kflock s", "ratio")
+    rows, k = load_breast_cancer().data, 25
+    own, own_inertia = over_seeds(partial(ours, rows, k), rows, 11)
+    other, other_inertia = over_seeds(partial(peer.bkmeans, rows, k), rows, 11)
+    line("breast cancer", k, excess(own_inertia, other_inertia), other, own, ratio(other, own))
 
 
 def quick():

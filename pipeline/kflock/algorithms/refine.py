@@ -1,12 +1,16 @@
-"""Escaping local minima by breathing (after Fritzke 2020): split the costliest clusters, then drop the least useful."""
+"""Escaping local minima by breathing (after Fritzke 2020): split the costliest clusters, then drop the least useful.
+
+A small table gets a swap search instead, and clear-cut clusters that one has already found get nothing more.
+"""
 
 import functools
 import math
 
 import numpy as np
 
-from kflock.algorithms.lloyd import Fit, Lloyd
+from kflock.algorithms.lloyd import Fit, Lloyd, filled_to
 from kflock.algorithms.sampling import Key, as_points, stream
+from kflock.algorithms.swapping import has_few_rows, swap_rows
 from kflock.algorithms.tracking import assignment
 from kflock.arrays import Floats, Indices
 from kflock.engine import Block, Dataset, Input, Pass, Steps
@@ -23,6 +27,7 @@ _POLISHING_TOL = 2e-5  # steps on a summary are cheap, and spare passes over all
 _GAIN, _PATIENCE = 1e-4, 8  # the search ends after so many breaths in a row that gain less
 _SHALLOWER, _LESS_PROMISING = 0.8, 0.7  # after such a breath: the next one's depth, and the clusters just tried
 _CHANCE, _CLEAR_MARGIN, _PASSES_PER_STEP = 0.05, 2, 8
+_CLEAR_CUT = 1e-3  # if Lloyd gains less after a swap search, next to no micro-cluster lay across a border
 
 
 def _loss_if_removed(track: bytes, centers: Centers, block: Block) -> Floats:
@@ -79,8 +84,13 @@ def _affordable_passes(source: Input, k: int) -> int:
     return max(passes * work // (12 * (work + _TABLE_WORK * k * source.shape[1])), _FEWEST_PASSES // 2)
 
 
-def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, reporter: Reporter) -> Steps[Fit]:
-    """`data` stands for so many `rows`. The search is longer for more of them, and shorter for a low `max_iter`."""
+def refine(
+    data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, reporter: Reporter, searched: bool = False
+) -> Steps[Fit]:
+    """A better fit than Lloyd reaches from these centres, which may have been `searched` for by swaps already.
+
+    `data` stands for so many `rows`. The search is longer for more of them, and shorter for a low `max_iter`.
+    """
     k, metric = len(centers), data.metric
     budget = min(_affordable_passes(data.source, k), max(_PASSES_PER_STEP * max_iter, 12))
     growing, settling = ((min(steps, max(budget // 12, 3)), tol) for steps, tol in (_GROWING, _SETTLING))
@@ -88,6 +98,11 @@ def refine(data: Dataset, centers: Floats, rows: int, max_iter: int, key: Key, r
     spent = (yield from best.run(*settling)).updates
     if k == 1 or best.fit.distinct or not best.fit.inertia:
         return best.fit
+    if searched and best.fit.history[0] < best.fit.inertia * (1 + _CLEAR_CUT):
+        return best.fit
+    if has_few_rows(data.source, k):
+        swapped = yield from swap_rows(data, best.fit, budget, key)
+        return (yield from Lloyd(filled_to(k, swapped), metric).run(*settling))
     depth, promise, failures = float(min(max(5, k // 5), k // 2 + 1)), np.ones(k), 0
     while failures < _PATIENCE + 2 * math.log2(rows / len(data)) and spent < budget:
         split = np.argsort(-best.fit.facts[:, COST] * promise, kind="stable")[: int(depth)]

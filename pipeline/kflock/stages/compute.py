@@ -9,6 +9,7 @@ from kflock.algorithms.districts import district_rows, is_divided
 from kflock.algorithms.minibatch import drawn_rows
 from kflock.algorithms.seeding import OVERSAMPLING, ROUNDS, plus_plus_rows
 from kflock.algorithms.summary import summary_rows
+from kflock.algorithms.swapping import candidates_per_round
 from kflock.config import ComputeSettings, ModelSettings
 from kflock.config.settings import SEEDINGS
 from kflock.engine import Dataset, Input
@@ -16,6 +17,7 @@ from kflock.engine.plan import Plan, make_plan
 from kflock.errors import InputError
 from kflock.metrics import METRICS
 from kflock.resources import memory_budget, usable_cores
+from kflock.stages.seed import seeds_by_swaps
 from kflock.storage import Place
 
 _WORKER_SHARE = 0.6  # of a Dask worker's own limit: past it, the worker starts to spill
@@ -48,7 +50,8 @@ def plan_for(source: Input, model: ModelSettings, compute: ComputeSettings, thre
     cores = compute.workers or usable_cores()
     memory = int(limit * _WORKER_SHARE) if limit and not compute.memory else memory_budget(compute)
     held = 0 if threads else _held_rows(source, model)
-    return make_plan(source, model.k, model.n_init, held, memory, threads or cores)
+    centers = 2 * candidates_per_round(model.k) if seeds_by_swaps(source, model) else model.k
+    return make_plan(source, centers, model.n_init, held, memory, threads or cores)
 
 
 def _expected_scans(source: Input, model: ModelSettings) -> int:

@@ -11,9 +11,10 @@ from kflock.algorithms.lloyd import Start, filled_to
 from kflock.algorithms.refine import refine
 from kflock.algorithms.sampling import Use, as_points, total_weight
 from kflock.algorithms.summary import summarise, summary_rows
+from kflock.algorithms.swapping import has_few_centers, seed_by_swaps
 from kflock.arrays import Floats
 from kflock.config import ModelSettings
-from kflock.engine import Dataset, Steps, together
+from kflock.engine import Dataset, Input, Steps, together
 from kflock.errors import InputError
 from kflock.kernels import make_rows
 from kflock.progress import SILENT, Reporter
@@ -62,14 +63,22 @@ def seed(data: Dataset, model: ModelSettings, reporter: Reporter, journal: Journ
     return starts
 
 
+def seeds_by_swaps(source: Input, model: ModelSettings) -> bool:
+    """Whether the candidates of k-means|| are clustered by a swap search."""
+    return model.init == "k-means||" and model.refine and has_few_centers(source, model.k)
+
+
 def _seed_restarts(
     data: Dataset, model: ModelSettings, reporter: Reporter, rows: int, refined: bool
 ) -> Steps[list[Start]]:
     total = yield from total_weight(data)
+    searched = seeds_by_swaps(data.source, model)
 
     def restart(number: int) -> Steps[Start]:
         key = (model.seed, Use.SEEDS, number)
-        if model.init == "k-means||":
+        if searched:
+            centers = yield from seed_by_swaps(data, model.k, total, key)
+        elif model.init == "k-means||":
             centers = yield from seeding.parallel(
                 data, model.k, total, key, seeding.FEW_ROUNDS if model.refine else seeding.ROUNDS
             )
@@ -79,9 +88,8 @@ def _seed_restarts(
         centers = filled_to(model.k, centers)
         if not refined:
             return Start(centers, np.zeros(model.k))
-        fit = yield from refine(
-            data, centers, rows, model.max_iter, (model.seed, Use.REFINE, number), SILENT if number else reporter
-        )
+        shown = SILENT if number else reporter
+        fit = yield from refine(data, centers, rows, model.max_iter, (model.seed, Use.REFINE, number), shown, searched)
         weights = np.zeros(model.k)
         weights[: len(fit.centers)] = fit.weights * (len(data) / rows)
         return Start(filled_to(model.k, fit.centers.values), weights)
