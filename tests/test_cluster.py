@@ -18,9 +18,14 @@ from reference import assert_same_result, blobs, free_port, listens, stored, wai
 
 import kflock
 from kflock.config import ComputeSettings, ModelSettings
+from kflock.config.loading import load_config
 from kflock.engine import Input, Pass, plan
+from kflock.progress import SILENT
+from kflock.stages.attempts import Attempts
 from kflock.stages.compute import open_dataset
 from kflock.stages.fitting import Fitting
+from kflock.stages.launch import make_job
+from kflock.storage import Place
 
 ROWS = blobs(120_000, 4, 6, spread=2).astype("f4")
 SECRET = "s3cr3t/value"
@@ -146,6 +151,45 @@ def test_unfit_workers_are_named(cli, scheduler, monkeypatch):
     assert "Install kflock 9" in fit(cli, "example://digits", remote, status=2).err
 
 
+def test_a_worker_of_another_version_that_joins_costs_no_work(cli, scheduler, monkeypatch):
+    client, staff = scheduler
+    staff(1)
+    remote, iterate = f"compute.scheduler={client.scheduler.address}", Fitting.iterate
+
+    def after_a_worker_joined(fitting):
+        monkeypatch.setattr("kflock.engine.cluster.__version__", "9")
+        staff(len(client.nthreads()) + 1)
+        return iterate(fitting)
+
+    monkeypatch.setattr(Fitting, "iterate", after_a_worker_joined)
+    assert "Install kflock 9" in fit(cli, "example://blobs", remote, status=1).err
+    assert list(Path("out.zarr.kflock/checkpoints").glob("*seeds.npz"))
+
+
+def test_a_check_that_fails_on_every_worker_ends_the_run(cli, scheduler, monkeypatch):
+    client, staff = scheduler
+    staff(1)
+    monkeypatch.setattr("kflock.engine.cluster._inspector", lambda: lambda dask_worker: 1 / 0)
+    monkeypatch.setattr("kflock.engine.cluster._INSPECTION_PAUSE", 0)
+    said = fit(cli, "example://digits", f"compute.scheduler={client.scheduler.address}", status=1)
+    assert "ZeroDivisionError" in said.err
+
+
+def test_a_stage_that_is_tried_again_gets_a_new_client(cli, scheduler):
+    client, staff = scheduler
+    staff(1)
+    settings = {"input.path": "example://blobs", "model.k": 6, "output.path": "again.zarr"}
+    config = load_config(None, settings | {"compute.scheduler": client.scheduler.address})
+    with Attempts(lambda: make_job(config, SILENT)) as attempts:
+        for name, run in attempts.stages():
+            if name == "iterate":
+                attempts._job._client.close()  # as Dask does after half a minute without its scheduler
+                with pytest.raises(OSError, match="scheduler was lost"):
+                    run()
+            run()
+    assert_same_result(stored("again.zarr"), fit(cli, "example://blobs"))
+
+
 def test_s3(cli, spawn, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
@@ -157,6 +201,13 @@ def test_s3(cli, spawn, monkeypatch):
         [f"--set={side}.storage_options={options}" for side in ("input", "output")],
     )
     s3.mkdir("bucket")
+    for folder in ("out.zarr", "parts", "in.zarr"):  # as a console makes them
+        s3.call_s3("put_object", Bucket="bucket", Key=f"{folder}/", Body=b"")
+    with pytest.raises(OSError, match="given up"), Place(s3, "bucket/big").writing() as file:
+        file.write(bytes(s3.default_block_size + 1))
+        assert s3.list_multipart_uploads("bucket")
+        raise OSError("given up")
+    assert not s3.list_multipart_uploads("bucket")
     np.save("in.npy", ROWS[:20_000])
     s3.put("in.npy", "bucket/in.npy")
     zarr.create_array("s3://bucket/in.zarr", data=ROWS[:20_000], storage_options=options)
@@ -165,11 +216,13 @@ def test_s3(cli, spawn, monkeypatch):
         args = "fit", f"s3://bucket/{source}", "-k", 6, "-o", "s3://bucket/out.zarr", "--overwrite", *access
         said.append(cli(*args, "--set=output.export=s3://bucket/parts"))
         assert_same_result(local, stored("s3://bucket/out.zarr", storage_options=options))
+        assert pd.read_parquet("s3://bucket/parts", storage_options=options).label.tolist() == local["labels"].tolist()
     assert [path.split("/")[1] for path in s3.ls("bucket")] == ["in.npy", "in.zarr", "out.zarr", "parts"]
     cli("export", "s3://bucket/out.zarr", "s3://bucket/out.csv", *access)
     cli("predict", "s3://bucket/out.zarr", "in.npy", "-o", "again.zarr", *access)
     np.testing.assert_array_equal(stored("again.zarr")["labels"], local["labels"])
-    assert not any(SECRET.encode() in content for content in s3.cat(s3.find("bucket")).values())
+    files = [path for path in s3.find("bucket") if not path.endswith("/")]
+    assert not any(SECRET.encode() in content for content in s3.cat(files).values())
     server.kill()
     server.wait()
     said.append(cli(*args, status=1))

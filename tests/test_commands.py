@@ -112,11 +112,28 @@ def test_workers_export_parts(cli):
         ("sweep={compute.workers: [1]}", "input and model"),
         ("seed", "section.key=value"),
         ("model.seed=[", "not valid YAML"),
+        ("model.seed=!!int x", "not valid YAML"),
+        pytest.param("model.seed=" + "[" * 5000, "nested more than", id="brackets"),
+        pytest.param("input" + ".a" * 5000 + "=1", "nested more than", id="dots"),
+        ("input.storage_options=&a {b: *a}", "nested more than"),
+        pytest.param("model.seed=" + "9" * 5000, "digits", id="digits"),
+        pytest.param(f"sweep={{model.k: '2..{'9' * 5000}'}}", "must be", id="range"),
+        ("model.max_iter=1e400", "finite"),
+        ("model.batch_size=1e30", "model.batch_size"),
+        ("compute.memory=1e400", "finite"),
+        ("compute.memory=99999999999999999999999GB", "compute.memory"),
     ],
 )
 def test_bad_settings(setting, words, cli, tmp_path):
     assert words in cli("fit", "example://digits", "-k", 3, "-o", "new/out.zarr", "--set", setting, status=2).err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("level", ["[*a{n}, *a{n}, *a{n}]", "{{<<: [*a{n}, *a{n}, *a{n}]}}", "[[[*a{n}]]]"])
+def test_nested_aliases_are_refused_at_once(level, cli):
+    lines = ["a0: &a0 {x: 1}", *(f"a{n + 1}: &a{n + 1} {level.format(n=n)}" for n in range(30))]
+    Path("job.yaml").write_text("\n".join(lines))
+    assert "aliases" in cli("fit", "--config", "job.yaml", status=2).err
 
 
 def test_overwrite_replaces_only_results(fitted, cli):

@@ -58,6 +58,52 @@ def test_ten_nights_keep_their_numbers(cli, rng):
     assert "<h2>Drift" in Path("drift.html").read_text()
 
 
+def test_a_one_off_run_with_another_k_renumbers_nothing(cli):
+    np.save("in.npy", blobs(2000, 4, 6))
+    _, first = night(cli, 1)
+    assert "numbered afresh" in night(cli, 2, "-k", 4)[0].err
+    _, third = night(cli, 3)
+    assert third["drift"]["previous"].endswith("01.zarr")
+    np.testing.assert_array_equal(third["labels"], first["labels"])
+
+
+@pytest.mark.parametrize("scales", ["[none]", "[none, log]"])
+def test_a_run_that_only_splits_outliers_off_never_beats_a_sound_one(scales, cli, rng):
+    rows = np.exp(blobs(20_000, 2, 3, spread=3) / 4)
+    rows[:5] = 1e5 * np.arange(1, 6)[:, None] if "log" in scales else 1e5
+    np.save("in.npy", rows)
+    said = cli("fit", "in.npy", "-k", "2..4", "-o", "out.zarr", "--set", f"sweep={{input.scale: {scales}}}")
+    assert stored("out.zarr/runs/0")["sizes"][0] >= 19_995
+    assert stored("out.zarr/best")["sizes"][0] < 19_000
+    assert "nearly all rows in one cluster" in said.out
+
+
+@pytest.mark.parametrize("settings", ["input.scale=standard", "model.metric=cosine", "input.exclude=[b]"])
+def test_any_run_of_a_sweep_is_exported(settings, cli):
+    frame = pd.DataFrame(blobs(300, 3, 4), columns=list("abc"), index=[f"row{n}" for n in range(300)])
+    frame.to_csv("in.csv", index_label="id")
+    cli("fit", "in.csv", "-k", "2..5", "-o", "sweep.zarr", "--set", settings)
+    cli("fit", "in.csv", "-k", 3, "-o", "alone.zarr", "--set", settings)
+    for options in ([], ["--with-input"], ["--groups", 2], ["--centers"]):
+        cli("export", "sweep.zarr/runs/1", "run.csv", "--overwrite", *options)
+        cli("export", "alone.zarr", "alone.csv", "--overwrite", *options)
+        assert Path("run.csv").read_text() == Path("alone.csv").read_text()
+    assert cli("show", "sweep.zarr/runs/1", "--members").out == cli("show", "alone.zarr", "--members").out
+    frame[::-1].to_csv("in.csv", index_label="id")
+    assert "has changed" in cli("export", "sweep.zarr/runs/1", "new.csv", status=2).err
+
+
+def test_each_run_of_a_sweep_is_fitted_on_its_own_rows(cli, small_pieces):
+    for number in range(6):
+        np.savetxt(f"{number}.csv", blobs(60, 2, 1) + 100 * number, delimiter=",")
+    paths = [f"{number}.csv" for number in range(6)]
+    cli("fit", "-k", 1, "-o", "out.zarr", "--set", f"sweep={{input.path: {paths}}}")
+    for number in range(6):
+        np.testing.assert_allclose(
+            stored(f"out.zarr/runs/{number}")["centers"][0], blobs(60, 2, 1).mean(0) + 100 * number
+        )
+
+
 @pytest.mark.parametrize(("name", "k"), [("s1", 15), ("a1", 20)])
 def test_a_sweep_finds_the_true_k(name, k, cli, public_data):
     cli("fit", public_data / "sipu" / f"{name}.data.gz", "-k", "10..25", "-o", "out.zarr")

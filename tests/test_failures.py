@@ -4,19 +4,27 @@ import errno
 import itertools
 import os
 import signal
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
-from reference import assert_same_result, blobs, stored, wait_for
+from reference import assert_nearest, assert_same_result, blobs, costs, stored, wait_for
 
+import kflock
 from kflock.config import OutputSettings
+from kflock.config.loading import load_config
+from kflock.engine import plan
+from kflock.progress import SILENT
 from kflock.results import checkpoints
+from kflock.results.stored import open_result
 from kflock.results.workspace import Workspace
+from kflock.stages import job
+from kflock.stages.attempts import Attempts
+from kflock.stages.launch import make_job
+from kflock.stages.single import SingleJob
 from kflock.storage import Place
 
 LONG = (
@@ -29,54 +37,14 @@ LONG = (
     "model={tol: 0, max_iter: 150, refine: false}",
 )
 
-# Forks a run that dies without any cleaning up, just before its nth change to a file. Forking spares the imports.
-KILLER = """
-import itertools, os, sys, threading
-from kflock_flows.cli import invoke
-import kflock.stages.launch, kflock.results.describe
-from kflock import KMeans
-KMeans(3, n_jobs=1).fit([[n * n % 7, n] for n in range(50)])
-for line in sys.stdin:
-    if not (child := os.fork()):
-        changes = itertools.count(1)
-        def hook(event, args):
-            changing = event in ("os.rename", "os.remove", "os.rmdir") and "out.zarr" in str(args)
-            if changing and next(changes) == int(line):
-                os._exit(9)
-        sys.addaudithook(hook)
-        sys.stdout = sys.stderr
-        os._exit(invoke(sys.argv[1:]))
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-"""
-
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_kill_at_any_moment_of_an_overwrite(cli):
-    np.save("in.npy", blobs(300, 2, 5))
-    args = ["fit", "in.npy", "-o", "out.zarr", "--overwrite", "-k"]
-    cli(*args, 3)
-    new, outcomes = stored("out.zarr"), []
-    cli(*args, 2)
-    old = stored("out.zarr")
-    command = [sys.executable, "-c", KILLER, *args, "3"]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as killer:
-        for moment in itertools.count(1, 6):
-            print(moment, file=killer.stdin, flush=True)
-            if (status := int(killer.stdout.readline())) == 0:
-                break
-            assert status == 9
-            found = stored("out.zarr")
-            outcomes.append(len(found["centers"]))
-            assert_same_result(found, old if outcomes[-1] == 2 else new)
-            cli(*args, 3)
-            assert_same_result(stored("out.zarr"), new)
-            np.testing.assert_array_equal(zarr.open_array("out.zarr/labels", mode="r")[...], new["labels"])
-            assert sorted(path.name for path in Path().iterdir()) == ["in.npy", "out.zarr"]
-            cli(*args, 2)
-    assert len(outcomes) >= 15
-    assert set(outcomes) == {2, 3}
+@pytest.mark.parametrize("storage", ["disk", "store"])
+def test_an_error_or_a_kill_at_some_storage_calls(storage, spawn):
+    run = spawn("--storage", storage, "--stride", 131, module="fault_injection", cwd=Path(__file__).parent)
+    out, err = run.communicate()
+    assert run.returncode == 0, out + err
+    assert all(f"('{kind}', '{left}')" in out for kind in ("error", "kill") for left in ("absent", "old", "new"))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
@@ -160,7 +128,173 @@ def test_a_damaged_result_is_never_read_as_valid(cli):
 def test_a_run_that_lost_its_lock_does_not_publish(tmp_path):
     workspace = Workspace(OutputSettings(path=str(tmp_path / "out.zarr")))
     workspace.open()
-    (workspace.folder / "lock-2").write(b"{}")
+    workspace.witnesses[0].remove()
     with pytest.raises(OSError, match="took over"):
         workspace.publish("job")
     workspace.close()
+
+
+@pytest.fixture
+def before_persist(monkeypatch):
+    """Takes something to do once, when a run has iterated and has yet to label."""
+    persist, actions = SingleJob._persist, []
+
+    def hooked(job):
+        while actions:
+            actions.pop()()
+        persist(job)
+
+    monkeypatch.setattr(SingleJob, "_persist", hooked)
+    monkeypatch.setattr(plan.Plan, "cache", 0)  # so that each pass reads the input
+    return actions.append
+
+
+def save(name, rows):
+    if name.endswith(".zarr"):
+        zarr.create_array(name, data=rows, chunks=(500, 2), overwrite=True)
+    elif name.endswith(".nc"):
+        cube = xr.Dataset({"v": (("row", "band"), rows), "other": ("row", rows[:, 0])})
+        cube.to_netcdf(name, engine="scipy", unlimited_dims=["row"])
+    else:
+        np.save(name, rows)
+
+
+def fit_args(name):
+    return "fit", name, "-k", 3, "-o", "out.zarr", *(["--set", "input.array=v"] if name.endswith(".nc") else [])
+
+
+@pytest.mark.parametrize("name", ["in.npy", "in.zarr", "in.nc"])
+@pytest.mark.parametrize("rows_left", [20_000, 10], ids=["rewritten", "cut short"])
+def test_an_input_that_changes_during_a_run_is_never_published(name, rows_left, cli, before_persist):
+    save(name, blobs(20_000, 2, 3))
+    before_persist(lambda: save(name, blobs(rows_left, 2, 3, seed=1)))
+    assert "changed while" in cli(*fit_args(name), status=1).err
+    assert [path.name for path in Path().iterdir() if path.name != "out.zarr.kflock"] == [name]
+    assert "Resuming" not in cli(*fit_args(name)).err
+    result = stored("out.zarr")
+    assert_nearest(result["labels"], costs(blobs(rows_left, 2, 3, seed=1), result["centers"]))
+
+
+def test_a_table_that_changes_while_it_is_parsed_is_never_published(cli, monkeypatch):
+    np.savetxt("in.csv", blobs(100, 2, 3), delimiter=",")
+    load = job.load
+
+    def load_and_change(*args):
+        loaded = load(*args)
+        np.savetxt("in.csv", blobs(100, 2, 3, seed=1), delimiter=",")
+        return loaded
+
+    monkeypatch.setattr(job, "load", load_and_change)
+    assert "changed while" in cli(*fit_args("in.csv"), status=1).err
+
+
+def test_a_new_file_beside_the_input_does_no_harm(cli, before_persist):
+    Path("in").mkdir()
+    np.save("in/1.npy", blobs(500, 2, 3))
+    before_persist(lambda: np.save("in/2.npy", blobs(500, 2, 3)))
+    cli(*fit_args("in"))
+    assert len(stored("out.zarr")["labels"]) == 500
+
+
+def test_a_change_behind_a_link_is_seen(cli):
+    np.savetxt("real.csv", blobs(100, 2, 3), delimiter=",", fmt="%+.3e")
+    Path("in.csv").symlink_to("real.csv")
+    cli(*fit_args("in.csv"))
+    np.savetxt("real.csv", blobs(100, 2, 3, seed=1), delimiter=",", fmt="%+.3e")
+    assert "has changed" in cli("export", "out.zarr", "a.csv", "--with-input", status=2).err
+
+
+@pytest.mark.parametrize("name", ["in.npy", "in.zarr"])
+def test_an_input_that_is_away_for_a_while_costs_no_work(name, cli, before_persist):
+    save(name, blobs(20_000, 2, 3))
+    before_persist(lambda: Path(name).rename("away"))
+    assert "work so far is kept" in cli(*fit_args(name), status=1).err
+    cli(*fit_args(name), status=2)
+    Path("away").rename(name)
+    assert "Resuming" in cli(*fit_args(name)).err
+
+
+def test_a_zarr_chunk_that_is_away_is_not_read_as_zeros(cli, monkeypatch):
+    save("in.zarr", blobs(2000, 2, 3))
+    chunk, load = Path("in.zarr/c/2/0"), SingleJob._load
+
+    def with_chunk_away(job):
+        load(job)
+        chunk.rename("away")
+        try:
+            job._data.run(job._fitting.seed())
+        finally:
+            Path("away").rename(chunk)
+
+    monkeypatch.setattr(SingleJob, "_load", with_chunk_away)
+    assert "Could not read" in cli(*fit_args("in.zarr"), status=2).err
+
+
+@pytest.mark.parametrize("k", ["3", "2..7"])
+def test_an_expired_token_costs_no_work(k, cli, monkeypatch):
+    np.save("in.npy", blobs(20_000, 2, 3))
+    args, read = (*fit_args("in.npy"), "-k", k), np.fromfile
+
+    def expire_after_a_checkpoint(*args, **options):
+        if list(Path().glob("out.zarr.kflock/checkpoints/*.npz")):
+            raise PermissionError("The provided token has expired.")
+        return read(*args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(plan.Plan, "cache", 0)
+        patch.setattr(np, "fromfile", expire_after_a_checkpoint)
+        assert "expired" in cli(*args, status=1).err
+    assert not Path("out.zarr").exists()
+    assert "Resuming" in cli(*args).err
+
+
+def test_a_stage_that_is_tried_again_reads_the_input_as_it_now_is(cli, before_persist):
+    np.save("in.npy", blobs(500, 2, 3))
+    before_persist(lambda: np.save("in.npy", blobs(700, 2, 3)))
+    config = load_config(None, {"input.path": "in.npy", "model.k": 3, "output.path": "out.zarr"})
+    failures = []
+    with Attempts(lambda: make_job(config, SILENT)) as attempts:
+        for name, run in attempts.stages():
+            try:
+                run()
+            except OSError:
+                failures.append(name)
+                run()
+        assert (failures, attempts.result().array("labels").size) == (["persist"], 700)
+
+
+@pytest.mark.parametrize("overwrites", [1, 2])
+def test_a_reader_under_an_overwrite_gets_an_error(overwrites, cli):
+    args = "fit", "example://blobs?rows=50000", "-o", "out.zarr", "--overwrite", "-k"
+    cli(*args, 2)
+    labels, stream = kflock.load("out.zarr").labels_, open_result("out.zarr").stream("labels")
+    for k in range(3, 3 + overwrites):
+        cli(*args, k)
+    for read in (labels.compute, lambda: stream.take(50_000)):
+        with pytest.raises(OSError, match="was replaced"):
+            read()
+
+
+def test_a_chunk_that_is_lost_under_a_reader_is_an_error(cli):
+    cli("fit", "example://blobs?rows=50000", "-k", 2, "-o", "out.zarr")
+    labels = kflock.load("out.zarr").labels_
+    Path("out.zarr/labels/c/1").unlink()
+    with pytest.raises(ValueError, match="damaged"):
+        labels.compute()
+
+
+def test_a_signal_that_a_library_swallows_still_stops_the_program(spawn, tmp_path):
+    (tmp_path / "swallower.py").write_text("""
+import signal, sys, time
+from kflock_flows.signals import Interrupted, stop_on_signals
+stop_on_signals()
+try:
+    signal.raise_signal(signal.SIGTERM)
+except BaseException:
+    pass
+try:
+    time.sleep(50)
+except Interrupted as stop:
+    sys.exit(stop.acknowledge())
+""")
+    assert spawn(module="swallower").wait() == 128 + signal.SIGTERM

@@ -30,6 +30,8 @@ def ask(url, kind):
     [
         ({}, "needs a schedule"),
         ({"schedule": {"cron": "nightly"}}, "not a cron"),
+        ({"schedule": {"cron": "0 0 31 2 *"}}, "ever comes due"),
+        ({"schedule": {"cron": "0 0 2 * * *"}, "output": {"path": "{date}.zarr"}}, "A later run would fail"),
         ({"schedule": {"cron": "0 2 * * *"}, "output": {"path": "out.zarr"}}, "A later run would fail"),
         ({"schedule": {"cron": "0 2,14 * * *"}, "output": {"path": "{date}.zarr"}}, "A later run would fail"),
     ],

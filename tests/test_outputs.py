@@ -1,7 +1,13 @@
 """A run replaces only what kflock wrote, and only one run at a time."""
 
+import contextlib
 import json
+import os
 import shutil
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +17,6 @@ import zarr
 from reference import blobs, stored
 
 from kflock.config.loading import load_config
-from kflock.config.secrets import public, redact
 from kflock.progress import SILENT
 from kflock.results import lock, workspace
 from kflock.stages.launch import make_job
@@ -78,33 +83,70 @@ def test_a_result_may_be_named_as_a_seeding_is(cli):
     np.testing.assert_array_equal(stored("new.zarr")["centers"], stored("random")["centers"])
 
 
-def test_a_lock_taken_while_another_was_being_read_stands(monkeypatch):
-    folder, holder, taken = Place.of("locks"), lock._holder, []
-    first = lock.Lock(folder, folder)
-
-    def meanwhile(place):
-        monkeypatch.setattr(lock, "_holder", holder)
-        first.release()
-        taken.append(lock.Lock(folder, folder))
-
-    monkeypatch.setattr(lock, "_holder", meanwhile)
-    with pytest.raises(OSError, match="Another run"):
-        lock.Lock(folder, folder)
-    assert taken[0].held()
-    taken[0].release()
+def test_two_jobs_never_share_an_export(cli):
+    settings = {"input.path": "in.npy", "model.k": 3, "output": {"path": "first.zarr", "export": "parts"}}
+    with make_job(load_config(None, settings), SILENT) as job:
+        persist = stages_before_persist(job)
+        assert "Another run" in cli(*FIT, "--overwrite", "--set", "output.export=parts", status=1).err
+        persist.run()
+    assert sorted(path.name for path in Path().iterdir()) == ["first.zarr", "in.npy", "parts"]
 
 
-def test_a_lapsed_lock_is_not_held_when_its_number_comes_round():
+def test_an_export_folder_that_cannot_be_renamed_gets_one_part(cli, monkeypatch):
+    args = "fit", "example://blobs?rows=20000", "-o", "out.zarr", "--overwrite", "--set", "output.export=parts", "-k"
+    cli(*args, 2)
+    assert len(list(Path("parts").iterdir())) == 4
+    monkeypatch.setattr(os.path, "ismount", lambda path: path.endswith("parts"))
+    cli(*args, 3)
+    assert [path.name for path in Path("parts").iterdir()] == ["part-00000000.parquet"]
+    np.testing.assert_array_equal(pd.read_parquet("parts").label, stored("out.zarr")["labels"])
+
+
+def test_an_export_keeps_its_link_and_its_permissions(cli):
+    Path("real").mkdir(mode=0o700)
+    Path("parts").symlink_to("real")
+    cli(*FIT, "--set", "output.export=parts")
+    assert (Path("parts").is_symlink(), Path("real").stat().st_mode & 0o777) == (True, 0o700)
+    assert len(pd.read_parquet("real")) == 200
+
+
+@pytest.mark.parametrize("url", ["locks", "memory://locks"])
+def test_of_runs_that_start_together_exactly_one_gets_the_lock(url):
+    folder, start = Place.of(url), threading.Barrier(4)
+
+    def take(_):
+        start.wait()
+        with contextlib.suppress(OSError):
+            return lock.Lock(folder, folder)
+
+    for _ in range(10):
+        with ThreadPoolExecutor(4) as pool:
+            (taken,) = filter(None, pool.map(take, range(4)))
+        assert taken.held()
+        taken.release()
+
+
+def test_a_lapsed_lock_is_taken_over_for_good():
     folder = Place.of("locks")
     lapsed = lock.Lock(folder, folder)
     lapsed.file.write(json.dumps({"machine": "far", "process": [1], "beat": 0}).encode())
     lock.Lock(folder, folder).release()
-    lapsed.file.remove()
-    latest = lock.Lock(folder, folder)
     assert not lapsed.held()
+    latest = lock.Lock(folder, folder)
     lapsed.release()
     assert latest.held()
     latest.release()
+
+
+def test_a_live_lock_from_another_host_of_the_same_name_stands(monkeypatch):
+    folder = Place.of("locks")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_text", lambda path: "another boot")
+        patch.setattr(uuid, "getnode", lambda: 1)
+        owner = {"machine": lock._machine(), "process": [2**22 + 1, 0, False], "beat": time.time()}
+    (folder / "lock-0").write(json.dumps(owner).encode())
+    with pytest.raises(OSError, match="Another run"):
+        lock.Lock(folder, folder)
 
 
 def test_a_sweep_matches_a_stored_results_columns_by_name(cli):
@@ -136,9 +178,3 @@ def test_a_cached_url_is_no_local_path(cli):
     assert not Place.of("filecache::memory://rows").local
     cli("fit", "simplecache::memory://rows/in.npy", *FIT[2:])
     assert len(stored("out.zarr")["labels"]) == 200
-
-
-@pytest.mark.parametrize("login", ["me:hunter2", "me@corp.example:hunter2", "me:p@hunter2", "me:a/b@hunter2"])
-def test_a_login_is_hidden_whatever_it_holds(login):
-    url = f"memory://{login}@host/x.csv"
-    assert public(url) == redact(url) == "memory://***@host/x.csv"

@@ -4,8 +4,9 @@ import gc
 import io
 import json
 import os
-import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,7 +15,9 @@ import kflock
 from kflock.config.loading import load_config, parse_overrides, partial_config
 from kflock.config.secrets import redact
 from kflock.errors import InputError, KflockError
+from kflock.progress import SILENT
 from kflock_flows import terminal
+from kflock_flows.signals import Interrupted, stop_on_signals
 
 if TYPE_CHECKING:
     from kflock.config import Config
@@ -53,6 +56,19 @@ def _open(url: str, assignments: list[str] | None) -> Result:
 
 def _storage_options(assignments: list[str] | None) -> dict[str, Any]:
     return partial_config(parse_overrides(assignments or [])).output.storage_options
+
+
+@contextmanager
+def _open_fit(url: str, assignments: list[str] | None, needs_rows: bool) -> Iterator[Result]:
+    """A fit, or a sweep's best. Another run of a sweep gets its rows by labelling its input again."""
+    stored = _open(url, assignments).fit()
+    if "labels" in stored or not needs_rows:
+        yield stored
+        return
+    from kflock.stages.launch import with_rows
+
+    with with_rows(url, stored, parse_overrides(assignments or []), SILENT) as labelled:
+        yield labelled
 
 
 def _announce(result: Result) -> None:
@@ -167,7 +183,9 @@ def show(
     elif not members and not tree:
         terminal.print_parts(description(stored))
     terminal.print_parts(terminal.tree_lines(stored.fit()) if tree else ())
-    terminal.print_parts(terminal.member_lines(stored.fit()) if members else ())
+    if members:
+        with _open_fit(result, assignments, needs_rows=True) as fit:
+            terminal.print_parts(terminal.member_lines(fit))
 
 
 @app.command()
@@ -183,13 +201,14 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write each row's id, label and distance."""
+    from kflock.faults import writing_to
     from kflock.results import export
     from kflock.storage import Place
 
-    stored = _open(result, assignments).fit()
-    settings = load_config(None, stored.attributes["config"] | parse_overrides(assignments or []))
-    target = Place.of(file, settings.output.storage_options)
-    export.export(stored, target, overwrite, centers, groups, settings if with_input else None)
+    target = Place.of(file, _storage_options(assignments))
+    with _open_fit(result, assignments, needs_rows=not centers) as stored, writing_to(target):
+        settings = load_config(None, stored.attributes["config"] | parse_overrides(assignments or []))
+        export.export(stored, target, overwrite, centers, groups, settings if with_input else None)
     terminal.print_parts([f"Wrote {target}"])
 
 
@@ -201,24 +220,17 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one self-contained page about a fit or a sweep."""
+    from kflock.faults import writing_to
     from kflock.results.report import render
-    from kflock.storage import Place, writing_to
+    from kflock.storage import Place
 
     stored, target = _open(result, assignments), Place.of(output, _storage_options(assignments))
     if not target.name.lower().endswith((".html", ".htm")):
         raise InputError(f"The report's name must end in .html; it is {target.name}.")
-    stored.require_free(target, overwrite)
     with writing_to(target):
+        stored.require_free(target, overwrite)
         target.write(render(stored).encode())
     terminal.print_parts([f"Wrote {target}"])
-
-
-class _Interrupted(BaseException):
-    """Unlike KeyboardInterrupt, it passes through Typer."""
-
-
-def _interrupt(number: int, frame: object) -> None:
-    raise _Interrupted(number)
 
 
 def invoke(args: list[str]) -> int:
@@ -230,15 +242,14 @@ def invoke(args: list[str]) -> int:
     except KflockError as error:
         print(f"Error: {terminal.harmless(redact(str(error)))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except _Interrupted as stop:
+    except Interrupted as stop:
         print("Interrupted. Nothing stored is lost, and the same command resumes the job.", file=sys.stderr)
-        return 128 + int(stop.args[0])
+        return stop.acknowledge()
     return 0
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # collections during imports, and at exit, take a fifth of a small job's time

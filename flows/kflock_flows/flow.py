@@ -25,6 +25,7 @@ from kflock.errors import InputError, KflockError, RunError
 from kflock.progress import SILENT, Concern, Reporter
 from kflock.results.describe import description
 from kflock.results.stored import Result
+from kflock.stages.attempts import Attempts
 from kflock.stages.launch import make_job
 
 PRIVATE_OVERRIDES = "KFLOCK_PRIVATE_OVERRIDES"  # as JSON: Prefect would store them in clear as parameters
@@ -101,7 +102,8 @@ def _run(config: str, overrides: dict[str, Any], date: str | None) -> str:
         )
     settings = load_config(config, json.loads(os.environ.get(PRIVATE_OVERRIDES, "{}")) | overrides)
     reporter = _PrefectReporter()
-    with make_job(settings, reporter, date or flow_run.scheduled_start_time) as job:
+    when = date or flow_run.scheduled_start_time
+    with Attempts(lambda: make_job(settings, reporter, when)) as job:
         for name, run in job.stages():
 
             @task(

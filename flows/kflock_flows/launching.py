@@ -1,7 +1,7 @@
 """Starts the flow from the command line: once, or on its schedule."""
 
+import asyncio
 import hashlib
-import itertools
 import json
 import logging
 import os
@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from kflock.config import Config
 from kflock.config.dates import fill, run_time
 from kflock.config.loading import load_config
 from kflock.config.secrets import public
+from kflock.config.settings import ScheduleSettings
 from kflock.errors import InputError, RunError
 from kflock.progress import Reporter
 from kflock.results.stored import Result
@@ -81,18 +83,25 @@ def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter:
     return results[0]
 
 
-def _require_repeatable(config: Config) -> None:
-    """Refuses a schedule under which a run would find its output taken by an earlier one."""
-    from cronsim import CronSim, CronSimError
+def _next_runs(schedule: ScheduleSettings, start: datetime) -> list[datetime]:
+    """The times at which Prefect would run the schedule. Other readers of cron differ, as over a sixth field."""
+    from prefect.server.schemas.schedules import CronSchedule
 
-    if not config.schedule:
-        raise InputError('serve needs a schedule in the config, such as schedule: {cron: "0 2 * * *", timezone: UTC}.')
     try:
-        times = list(itertools.islice(CronSim(config.schedule.cron, run_time(config)), _CHECKED_RUNS))
-    except CronSimError as error:
+        times = asyncio.run(
+            CronSchedule(cron=schedule.cron, timezone=schedule.timezone).get_dates(_CHECKED_RUNS, start)
+        )
+    except ValueError:
+        times = []
+    if not times:
         raise InputError(
-            f"schedule.cron, {config.schedule.cron!r}, is not a cron expression: {error}. 0 2 * * * is 02:00 daily."
-        ) from None
+            f"schedule.cron, {schedule.cron!r}, is not a cron expression that ever comes due. 0 2 * * * is 02:00 daily."
+        )
+    return [when.astimezone(start.tzinfo) for when in times]
+
+
+def _require_repeatable(config: Config, times: list[datetime]) -> None:
+    """Refuses a schedule under which a run would find its output taken by an earlier one."""
     for key, path in (("path", config.output.path), ("export", config.output.export)):
         if path and not config.output.overwrite and len({fill(path, when) for when in times}) < len(times):
             raise InputError(
@@ -143,14 +152,18 @@ def _deployment_name(config: Path) -> str:
     name = re.sub(r"[^\w.-]+", "-", config.stem)
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         if client.read_deployment_by_name(f"kflock/{name}").parameters.get("config") != str(config):
-            return f"{name}-{hashlib.sha256(bytes(config)).hexdigest()[:6]}"
+            return f"{name}-{hashlib.sha256(os.fsencode(config)).hexdigest()[:6]}"
     return name
 
 
 def serve_flow(config: str, overrides: dict[str, Any]) -> None:
     os.environ.update(_NO_USAGE_DATA)
-    _require_repeatable(settings := load_config(config, overrides))
-    assert settings.schedule
+    settings = load_config(config, overrides)
+    if not settings.schedule:
+        raise InputError('serve needs a schedule in the config, such as schedule: {cron: "0 2 * * *", timezone: UTC}.')
+    times = _next_runs(settings.schedule, run_time(settings))
+    _require_repeatable(settings, times)
+    print(f"The next runs are at {', '.join(map(str, times[:3]))}.", file=sys.stderr)
     from prefect.schedules import Cron
     from prefect.settings import PREFECT_API_URL, temporary_settings
     from prefect.types.entrypoint import EntrypointType

@@ -31,6 +31,7 @@ from kflock.resources import usable_cores
 from kflock.results.model import Model, Outcome
 from kflock.sources.arrays.matrices import with_codes_replaced
 from kflock.sources.frames import as_column, as_frame, documents_of, rows_of
+from kflock.sources.preprocessing.empty_features import refuse_empty_features
 from kflock.sources.preprocessing.preparation import Preparation
 from kflock.sources.reading import Reading
 from kflock.stages.compute import open_dataset, require_rows
@@ -86,6 +87,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     _preparation = Preparation()
     _column_names: list[str] | None = None  # of the fitted frame, also where they are numbers or dates
     _stored: Model | None = None  # the model that `load` read
+    _has_local_labels = False  # whether `labels_` only names a local result
 
     def __init__(
         self,
@@ -120,7 +122,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if _is_lazy(state.get("labels_")) and not self._stored:  # their graph may hold the rows themselves
+        # The graph of lazy labels may hold the rows themselves, or a store's credentials.
+        if _is_lazy(state.get("labels_")) and not self._has_local_labels:
             state["labels_"] = state["labels_"].compute()
         return state
 
@@ -148,6 +151,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.cluster_centers_, self.inertia_, self._weights = outcome.centers, outcome.inertia, outcome.weights
         self.n_iter_, self.n_passes_, self._metric = outcome.n_iter, outcome.passes, metric
         self._means: RunningMeans | None = None
+        self._has_local_labels = False
         self.__dict__.pop("medoid_indices_", None)
         if outcome.medoid_rows is not None:
             self.medoid_indices_ = outcome.medoid_rows
@@ -162,6 +166,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             data.run(means.step())
         self.cluster_centers_ = self._preparation.restore_centers(means.centers, self._metric)
         self.n_iter_ += 1
+        self._has_local_labels = False
         self.labels_, self.inertia_ = self._per_row(source, _labels, np.int32), self._inertia(source)
         return self
 
@@ -256,7 +261,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         has_a_name_each = frame is not None and frame.is_named and len(frame.labels) == values.shape[1]
         source = Input(values, _weights(sample_weight, values), frame.names if frame and has_a_name_each else None)
-        return source if reset else self._preparation.attach(source)
+        if reset:
+            return source
+        if fitted:
+            refuse_empty_features(source, self._preparation, fitted.shown_names)
+        return self._preparation.attach(source)
 
     def _checked_rows(self, X: Any, reading: Reading) -> Any:
         """A two-dimensional NumPy, CSR or Dask array of numbers."""
@@ -344,4 +353,5 @@ def load(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = 
         estimator.feature_names_in_ = np.array(columns, object)
     if "labels" in result:
         estimator.labels_ = from_zarr(result.array("labels"))
+        estimator._has_local_labels = result.place.local
     return estimator

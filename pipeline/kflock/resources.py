@@ -1,7 +1,9 @@
 """The cores and memory that a process may use."""
 
 import functools
+import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,27 +16,48 @@ LIBRARY_BYTES = 450_000_000
 SPOOL_SHARE = 1 / 3
 SMALLEST_SPOOL = 24_000_000
 _SMALL_BUDGET = 1_000_000_000
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """This process's control groups and all above them, since Slurm and systemd set their limits part of the way up.
+
+    Dask's own functions look only at the top for memory, and only at the innermost group for cores.
+    """
+    lines = []
+    with suppress(OSError):  # it is not Linux
+        lines = _OWN_CGROUPS.read_text().splitlines()
+    for line in lines:
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # version 2 has one tree for all
+            own = Path(group.lstrip("/"))
+            yield from (_CGROUPS / controllers / folder for folder in (own, *own.parents))
+
+
+def _cgroup_numbers(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each control group that sets them."""
+    for folder in _cgroup_folders(controller):
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            yield [int(word) for name in names for word in (folder / name).read_text().split()]
 
 
 @functools.cache
 def machine_memory() -> int:
+    """The bytes that this process and its children may use."""
     import psutil
 
-    limits = [int(psutil.virtual_memory().total)]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such container, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    names = "memory.max", "memory.high", "memory.limit_in_bytes"
+    limits = [limit for name in names for (limit,) in _cgroup_numbers("memory", name)]
+    return min([int(psutil.virtual_memory().total), *limits])
 
 
 @functools.cache
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, -(-int(quota) // int(period)))
-    return cores
+    """The cores that this process may keep busy."""
+    quotas = [*_cgroup_numbers("cpu", "cpu.max"), *_cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    limits = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
+    return min([os.process_cpu_count() or 1, *limits])
 
 
 def memory_budget(compute: ComputeSettings) -> int:

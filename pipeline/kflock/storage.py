@@ -2,78 +2,124 @@
 
 import os
 import re
+import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import parse_qsl
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from kflock.config.secrets import redact, without_credentials
-from kflock.errors import InputError, KflockError, RunError
+from kflock.config.secrets import public_url, redact, remember
+from kflock.errors import InputError
+from kflock.faults import true_error
 
 _SYNC_SECONDS = 0.2  # between syncs of a growing file: a small one is done before the first
 
 
 @dataclass(frozen=True)
 class Place:
+    """A file or folder. The steps of its path are parted by /, on Windows too."""
+
     fs: Any
     path: str
 
     @staticmethod
     def of(url: str, storage_options: Mapping[str, Any] | None = None) -> Place:
+        remember([url, storage_options])
         try:
             if "://" not in url:  # fsspec would read "::" in a file's name as a chain of URLs
-                return Place(fsspec.filesystem("file"), os.path.normpath(Path(url).expanduser().absolute()))
+                path = os.path.normpath(Path(url).expanduser().absolute())
+                return Place(fsspec.filesystem("file"), PurePath(path).as_posix())
             fs, path = fsspec.core.url_to_fs(url, use_listings_cache=False, **(storage_options or {}))
-        except (ImportError, ValueError, TypeError) as error:
-            raise InputError(redact(f"Cannot open {url}: {error}")) from None
-        return Place(fs, path.rstrip("/"))
+        except (ImportError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(redact(f"Cannot open {public_url(url)}: {error}")) from None
+        return Place(fs, path if "?" in path else path.rstrip("/"))
 
     def __truediv__(self, name: object) -> Place:
-        return replace(self, path=f"{self.path}/{name}")
+        path, query = self._path_and_query
+        return replace(self, path=f"{path.rstrip('/')}/{name}{query}" if path else str(name))
 
     def __str__(self) -> str:
-        return self.path if self.local else without_credentials(self.fs.unstrip_protocol(self.path))
+        return self.path if self.local else public_url(self.fs.unstrip_protocol(self.path))
 
     @property
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
     @property
+    def on_web(self) -> bool:
+        """Whether this is on a web server, which cannot be asked what a folder holds."""
+        return "http" in self.fs.protocol
+
+    @property
+    def _path_and_query(self) -> tuple[str, str]:
+        path, mark, query = self.path.partition("?") if self.on_web else (self.path, "", "")
+        return path, mark + query
+
+    @property
     def name(self) -> str:
-        return self.path.partition("?")[0].rpartition("/")[2] if not self.local else Path(self.path).name
+        return (self.path if self.local else self.path.partition("?")[0]).rstrip("/").rpartition("/")[2]
 
     @property
     def parent(self) -> Place:
-        return replace(self, path=self.path.rpartition("/")[0] or "/")
+        if self.local:
+            return replace(self, path=PurePath(self.path).parent.as_posix())
+        path, query = self._path_and_query
+        return replace(self, path=(path.rpartition("/")[0] or self.fs.root_marker) + query)
+
+    def resolved(self) -> Place:
+        """The same place, by a path through no link."""
+        return replace(self, path=PurePath(os.path.realpath(self.path)).as_posix()) if self.local else self
 
     def exists(self) -> bool:
         try:  # fsspec's own `exists` may take an outage for absence
             self.fs.info(self.path)
-        except FileNotFoundError, NotADirectoryError:
+        except (FileNotFoundError, NotADirectoryError) as error:
+            if (cause := true_error(error)) is not error:
+                raise cause from None
             return False
         return True
 
     def holds(self, other: Place) -> bool:
         """Whether the other is this, or lies inside it."""
-        outer, inner = (os.path.realpath(each.path) if each.local else str(each) for each in (self, other))
-        return f"{inner}/".startswith(f"{outer.rstrip('/')}/")
+        if self.local and other.local:
+            return PurePath(other.resolved().path).is_relative_to(self.resolved().path)
+        return f"{other}/".startswith(f"{str(self).rstrip('/')}/")
+
+    def _entries(self) -> list[dict[str, Any]]:
+        """What this folder holds. A folder made in an S3 console is an empty object, which lists itself."""
+        try:
+            return [info for info in self.fs.ls(self.path, detail=True) if info["name"] != f"{self.path}/"]
+        except FileNotFoundError:
+            return []
+
+    def names(self) -> list[str]:
+        """The names of what this folder holds. A file gives its own."""
+        return [info["name"].rstrip("/").rpartition("/")[2] for info in self._entries()]
 
     def files(self) -> dict[str, dict[str, Any]]:
         """Every file in this folder and below, by relative path."""
-        found = self.fs.find(self.path, detail=True)
-        return {path[len(self.path) + 1 :]: info for path, info in found.items() if path.startswith(f"{self.path}/")}
+        found = self.fs.find(self.path, detail=True) if self.fs.async_impl else dict(self._walk())
+        start = (self / "").path
+        return {
+            path.removeprefix(start): info
+            for path, info in found.items()
+            if path.startswith(start) and not path.endswith("/")
+        }
 
-    def names(self) -> list[str]:
-        try:
-            return [path.rstrip("/").rpartition("/")[2] for path in self.fs.ls(self.path, detail=False)]
-        except FileNotFoundError:
-            return []
+    def _walk(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Cloud stores list all files at once. For others, fsspec would take a failure for an empty folder."""
+        for info in self._entries():
+            if info["type"] != "directory":
+                yield info["name"], info
+            elif not info.get("islink") and (path := info["name"].rstrip("/")) != self.path:
+                yield from replace(self, path=path)._walk()
 
     def read(self) -> bytes:
         return bytes(self.fs.cat_file(self.path))
@@ -81,11 +127,11 @@ class Place:
     @contextmanager
     def writing(self) -> Iterator[Any]:
         """A binary file that takes this one's place only once it is whole."""
-        if not self.local:
-            with self.fs.open(self.path, "wb", autocommit=False) as file:
-                yield file
-            file.commit()
-            return
+        with self._writing_locally() if self.local else self._uploading() as file:
+            yield file
+
+    @contextmanager
+    def _writing_locally(self) -> Iterator[Any]:
         partial = Path(self.parent.path, f".{self.name}.{os.urandom(4).hex()}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -96,18 +142,29 @@ class Place:
         finally:
             partial.unlink(missing_ok=True)
 
+    @contextmanager
+    def _uploading(self) -> Iterator[Any]:
+        file = self.fs.open(self.path, "wb", autocommit=False)
+        try:
+            with file:
+                yield file
+            file.commit()
+        except BaseException:
+            with suppress(Exception):  # the first error says more
+                file.discard()  # or S3 would keep, and bill, the parts that it has
+            raise
+
     def write(self, content: bytes) -> None:
         with self.writing() as file:
             file.write(content)
 
-    def create(self, content: bytes) -> None:
-        """Raises FileExistsError if anyone else was first."""
+    def write_unsynced(self, content: Any) -> None:
+        """Quicker than `write`, for a new file that nobody needs after a kill."""
         if self.local:
             Path(self.parent.path).mkdir(parents=True, exist_ok=True)
-            with Path(self.path).open("xb") as file:
-                file.write(content)
+            Path(self.path).write_bytes(content)
         else:
-            self.fs.pipe_file(self.path, content, mode="create")
+            self.write(content)
 
     def move_to(self, target: Place) -> None:
         if self.local:
@@ -119,8 +176,6 @@ class Place:
     def remove(self) -> None:
         """With all that it holds. Not fsspec's `rm`, which would take brackets in a name for a pattern."""
         if self.local and Path(self.path).is_dir():
-            import shutil
-
             shutil.rmtree(self.path, ignore_errors=True)
             return
         for file in [self] if self.local else [self / name for name in self.files()] or [self]:
@@ -132,13 +187,16 @@ class Place:
 
         if self.local:
             return zarr.storage.LocalStore(self.path, read_only=read_only)
-        return zarr.storage.FsspecStore.from_mapper(self.fs.get_mapper(self.path), read_only=read_only)
+        fs, (path, query) = self.fs, self._path_and_query
+        if query:  # Zarr would put its keys after it
+            fs = type(fs)(**fs.storage_options | {"params": parse_qsl(query[1:], keep_blank_values=True)})
+        return zarr.storage.FsspecStore.from_mapper(fs.get_mapper(path), read_only=read_only)
 
 
 def sync(path: str | Path) -> None:
     """Have a local file or folder survive a power cut."""
-    with suppress(PermissionError):  # Windows opens no folder
-        descriptor = os.open(path, os.O_RDONLY)
+    with suppress(PermissionError):  # Windows opens no folder, and syncs only what is open for writing
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -166,41 +224,3 @@ def _syncing(path: Path) -> Iterator[None]:
 def natural_order(name: str) -> list[tuple[int, str]]:
     """Puts part2 before part10."""
     return [(int(part), "") if place % 2 else (0, part) for place, part in enumerate(re.split("([0-9]+)", name))]
-
-
-def is_outage(error: BaseException) -> bool:
-    """Whether the storage failed, rather than what it holds. Cloud clients raise types of their own."""
-    remote = type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp", "gcsfs", "azure", "fsspec"))
-    return (
-        remote
-        or isinstance(error, MemoryError)
-        or (isinstance(error, OSError) and error.errno is not None)
-        or (isinstance(error, ConnectionError | TimeoutError | PermissionError))
-    )
-
-
-@contextmanager
-def reading_from(what: object) -> Iterator[None]:
-    """Turns whatever a format's library raises into an error that says whose fault it is."""
-    try:
-        yield
-    except KflockError:
-        raise
-    except Exception as error:
-        if is_outage(error) and not isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
-            raise RunError(redact(f"Could not read {what}: {error}. Run the same command again later.")) from None
-        cause = "" if isinstance(error, PermissionError) else "; it may be damaged"
-        raise InputError(redact(f"Could not read {what}{cause}: {error}")) from None
-
-
-@contextmanager
-def writing_to(what: object) -> Iterator[None]:
-    try:
-        yield
-    except KflockError:
-        raise
-    except Exception as error:
-        if not (is_outage(error) or isinstance(error, OSError)):
-            raise
-        message = f"Could not write {what}: {error}. Nothing stored before is lost; mend that and run this again."
-        raise RunError(redact(message)) from None

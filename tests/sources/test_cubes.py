@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from inputs import ROWS
 from reference import blobs, stored
 
 from kflock import KMeans
@@ -92,3 +93,15 @@ def test_nodata_is_left_out(source, dtype, scene, cli):
     light.to_zarr("in.zarr")
     cli("fit", source, "-k", 4, "-o", "out.zarr", "--set", "input.feature_dims=band")
     np.testing.assert_array_equal(stored("out.zarr")["labels"] == -1, SEA)
+
+
+@pytest.mark.parametrize("unlimited", [[], ["y"], ["band"]])
+@pytest.mark.parametrize("span", [1, 2000, 1 << 22])
+def test_a_classic_netcdf_file_of_any_layout(unlimited, span, kf, monkeypatch):
+    monkeypatch.setattr("kflock.sources.arrays.classic_netcdf._SPAN_BYTES", span)
+    cube = xr.DataArray(ROWS.reshape(12, 5, 4), {"y": np.arange(12.0)}, ("y", "x", "band")).transpose(*unlimited, ...)
+    xr.Dataset({"v": cube, "w": cube.astype("i2")}).to_netcdf("t.nc", engine="scipy", unlimited_dims=unlimited)
+    np.save("t.npy", ROWS)
+    result = kf.reads("t.nc", "array=v", "feature_dims=[band]")
+    np.testing.assert_array_equal(result["y"], np.arange(12))
+    np.testing.assert_array_equal(result["centers"], kf.reads("t.npy")["centers"])

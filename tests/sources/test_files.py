@@ -1,16 +1,13 @@
 """Every data file of a folder, pattern, archive or Delta table is read once, or the run stops and names it."""
 
 import bz2
-import functools
 import gzip
-import http.server
 import json
 import lzma
 import os
 import shutil
 import struct
 import tarfile
-import threading
 import uuid
 import zipfile
 import zlib
@@ -22,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import zarr
-from inputs import FRAME, GROUP, ROWS, assert_groups, joined, without_first, write
+from inputs import FRAME, GROUP, ROWS, assert_groups, without_first, write
 
 CSV = FRAME.to_csv(index=False).encode()
 
@@ -253,15 +250,3 @@ def test_a_delta_tables_deletion_vectors(kf):
     write(log, map(json.dumps, actions))
     kf.reads("t", groups=np.delete(GROUP, deleted))
     np.testing.assert_array_equal(kf.export("--with-input")[list("abcd")], np.delete(ROWS, deleted, 0))
-
-
-def test_a_web_server_that_sends_no_ranges(kf, tmp_path):
-    write("t.csv", ["a,b,c,d", *[joined(row, ",") for row in ROWS] * 300])
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.handle_error = lambda *request: None  # kflock hangs up once it has seen the first lines
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            kf.reads(f"http://127.0.0.1:{server.server_port}/t.csv", groups=np.tile(GROUP, 300))
-        finally:
-            server.shutdown()

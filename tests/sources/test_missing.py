@@ -258,3 +258,45 @@ def test_times_that_name_rows_are_decoded(kf):
     kf.reads("t.zarr", BANDS)
     assert kf.export().time.tolist() == days.strftime("%F").tolist()
     assert "ids" not in stored("out.zarr")
+
+
+@pytest.mark.parametrize("missing", ["mean", "drop"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npy"])
+def test_a_feature_that_new_rows_wholly_lack_is_bad_input(missing, suffix, kf):
+    def save(frame):
+        if suffix == "npy":
+            np.save("t.npy", frame.to_numpy())
+        else:
+            getattr(frame, f"to_{suffix}")(f"t.{suffix}", index=False)
+        return f"t.{suffix}"
+
+    kf.reads(save(FRAME), f"missing={missing}")
+    lacking = FRAME.iloc[np.arange(100) % 60].reset_index(drop=True).assign(c=np.nan)
+    assert f"no value for {'x2' if suffix == 'npy' else 'c'} " in kf.predict(save(lacking), status=2)
+    kf.refuses(save(lacking), "no value for", f"missing={missing}", "model.init=out.zarr")
+    with pytest.raises(ValueError, match="no value for"):
+        kflock.load("out.zarr").predict(lacking.to_numpy())
+    assert len(kf.predict(save(lacking[:99]))) == 99
+    lacking.loc[99, "c"] = 1
+    assert len(kf.predict(save(lacking))) == 100
+
+
+def test_a_value_with_no_logarithm_is_named(kf):
+    (FRAME + 1).to_csv("t.csv", index=False)
+    kf.reads("t.csv", "scale=log")
+    many = FRAME.iloc[np.arange(20_000) % 60].reset_index(drop=True) + 1
+    many.loc[17_000, "c"] = -3
+    many.to_csv("t.csv", index=False)
+    assert "-3 at row 17000, column 2 ('c')" in kf.predict("t.csv", status=2)
+    kf.refuses("t.csv", "-3 at row 17000, column 2 ('c')", "scale=log")
+
+
+@pytest.mark.parametrize("scale", ["none", "standard"])
+@pytest.mark.parametrize("lowest", [-0.5, -1])
+def test_log_is_advised_only_where_it_works(scale, lowest, kf):
+    rows = np.random.default_rng(0).random((30_000, 2))
+    rows[5], rows[29_000, 1] = 1e6, lowest
+    np.save("t.npy", rows)
+    (note,) = [note for note in kf.fit("t.npy", f"scale={scale}")["advice"] if "Outliers" in note]
+    assert ("to log" in note) == (lowest > -1)
+    kf.run("fit", "t.npy", "-k", 3, "-o", "log.zarr", settings=["scale=log"], status=0 if "to log" in note else 2)

@@ -362,3 +362,8 @@ def test_postcodes_are_no_features_and_the_summary_says_so(cli):
     frame = pd.DataFrame(ROWS, columns=list("abc")).assign(Zip=np.arange(40) % 3 * 30_000 + 10_115, phone=[0, 12] * 20)
     assert fit(cli, frame.to_csv(index=False))["feature"].tolist() == ["a", "b", "c", "phone"]
     assert "columns left out: Zip (a code)" in cli("show", "out.zarr").out
+
+
+def test_a_point_before_an_exponent_marks_decimals(kf):
+    np.savetxt("t.csv", ROWS + 1, delimiter=",", fmt="%.3e")
+    np.testing.assert_allclose(kf.reads("t.csv")["centers"].mean(0), ROWS.mean(0) + 1, atol=1e-3)

@@ -85,7 +85,8 @@ class Lloyd:
         if state := journal.recall("lloyd"):
             self._restore(state)
         while True:
-            journal.record("lloyd", self._state)
+            if fit.history:  # before the first pass there is no work to keep
+                journal.record("lloyd", self._state)
             changes, inertia, empty, still = yield from self._assign()
             if fit.history:
                 fall = fit.history[-1] - inertia

@@ -96,7 +96,8 @@ def minibatch(
     if state := journal.recall("minibatch"):
         course.restore(state)
     while course.rows_seen < max_epochs * len(data) and not course.converged:
-        journal.record("minibatch", course.state)
+        if course.history:  # before the first pass there is no work to keep
+            journal.record("minibatch", course.state)
         turn = len(course.history)
         drawn = (yield from draw_by_weight((*key, turn), size, len(data), total)).stand_in()
         order = stream(*key, turn).permutation(drawn.shape[0])

@@ -1,7 +1,7 @@
 """The dates that paths may hold."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from kflock.config.settings import Config
@@ -21,6 +21,8 @@ def run_time(config: Config, moment: datetime | str | None = None) -> datetime:
         except ValueError:
             raise InputError(f"The date must look like 2027-01-31 or 2027-01-31T02:00; it is {moment!r}.") from None
     moment = moment or datetime.now(zone)
+    if not MINYEAR < moment.year < MAXYEAR:  # the day before, or another zone, would be out of range
+        raise InputError(f"The date must be in the years {MINYEAR + 1} to {MAXYEAR - 1}; it is {moment}.")
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 

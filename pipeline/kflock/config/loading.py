@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,53 +11,17 @@ from typing import Any
 
 from kflock.config import secrets
 from kflock.config.dates import PATH_KEYS
+from kflock.config.limits import DEEPEST, MOST_BYTES, MOST_RUNS
 from kflock.config.settings import PREVIOUS, SEEDINGS, Config, seeding_name, validate
 from kflock.errors import InputError
 
-MOST_RUNS = 1000
-_MOST_BYTES = 1 << 20
-_NAMING_KEYS = ("columns", "exclude", "id_column", "weight_column", "text_column", "sheet", "array")
 _TEXT_KEYS = (*PATH_KEYS, ("schedule", "cron"))  # whose { and * are not meant as YAML
 
 
-def _keep_names_as_written(node: Any) -> None:
-    """YAML would read a column named no, 1.50 or 007 as false, 1.5 or 7."""
-    if isinstance(node.value, list):
-        for inner in node.value:
-            if not isinstance(inner, tuple):  # a mapping's pair, which validation refuses
-                _keep_names_as_written(inner)
-    elif node.tag.endswith(("bool", "float", "int")) and not re.fullmatch(r"0|-?[1-9][0-9]*", node.value):
-        node.tag = "tag:yaml.org,2002:str"
-
-
 def _parse(text: str | bytes, what: str, key: str = "") -> Any:
-    """Parses YAML: a whole file, or the value of the setting `key`."""
-    import yaml
+    from kflock.config.parsing import parse  # most commands need no YAML
 
-    class Loader(yaml.SafeLoader):
-        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-            keys = [key.value for key, _ in node.value if isinstance(key.value, str)]
-            if repeated := [key for place, key in enumerate(keys) if key in keys[:place]]:
-                raise InputError(f"{what} sets {repeated[0]} twice. Keep one.")
-            for name, value in node.value:
-                if str(name.value).removeprefix("input.") in _NAMING_KEYS:
-                    _keep_names_as_written(value)
-            return super().construct_mapping(node, deep)
-
-        def construct_document(self, node: Any) -> Any:
-            if key.rpartition(".")[2] in _NAMING_KEYS:
-                _keep_names_as_written(node)
-            return super().construct_document(node)
-
-    # A date stays text: it may name a column.
-    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-    try:
-        return yaml.load(text, Loader)
-    except yaml.YAMLError as error:  # its own text quotes the line, which may hold a credential
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        problem = getattr(error, "problem", "it is not UTF-8 text")
-        raise InputError(f"{what} is not valid YAML{place}: {problem}. Quote a value that holds {{ or *.") from None
+    return parse(text, what, key)
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -78,6 +43,8 @@ def _overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict
     merged = copy.deepcopy(dict(values))
     for key, value in overrides.items():
         *sections, last = key.split(".", 1 if key.startswith("sweep.") else -1)
+        if len(sections) > DEEPEST:
+            raise InputError(f"The setting {key[:40]}... is nested more than {DEEPEST} deep. Check its dots.")
         holder = merged
         for section in sections:
             if not isinstance(holder.get(section), dict):
@@ -92,7 +59,7 @@ def _overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict
 def _anchored(path: Any, folder: Path) -> Any:
     if not isinstance(path, str) or not path or "://" in path or seeding_name(path) in (*SEEDINGS, PREVIOUS):
         return path
-    return str(folder / Path(path).expanduser())
+    return str(folder / os.path.expanduser(path))  # noqa: PTH111 - pathlib's fails for a user who has no home
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
@@ -107,10 +74,10 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            text = file.read(_MOST_BYTES + 1)
+            text = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}. Give the path of a YAML file.") from None
-    values = _parse(text, str(path)) if len(text) <= _MOST_BYTES else None
+    values = _parse(text, str(path)) if len(text) <= MOST_BYTES else None
     if not isinstance(values, dict):
         raise InputError(f"{path} is not a config: that is under 1 MB of YAML with input, model and output sections.")
     _anchor_paths(values, path.absolute().parent)
@@ -119,11 +86,11 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def expand_range(values: Any) -> Any:
     """`2..5` and `2,4,8` as lists of numbers."""
-    if isinstance(values, str) and (ends := re.fullmatch(r"(\d+) *(?:\.\.|-) *(\d+)", values)):
+    if isinstance(values, str) and (ends := re.fullmatch(r"(\d{1,18}) *(?:\.\.|-) *(\d{1,18})", values)):
         if not 0 <= int(ends[2]) - int(ends[1]) < MOST_RUNS:
             raise InputError(f"The range {values} must rise, and hold at most {MOST_RUNS:,} values.")
         return list(range(int(ends[1]), int(ends[2]) + 1))
-    if isinstance(values, str) and re.fullmatch(r"\d+(, *[1-9]\d*)+", values):
+    if isinstance(values, str) and re.fullmatch(r"\d{1,18}(, *[1-9]\d{0,17})+", values):
         return [int(value) for value in values.split(",")]
     return values
 
@@ -143,8 +110,8 @@ def load_config(file: str | Path | None = None, overrides: Mapping[str, Any] | N
         for key in {"model.k", "input.path"} & sweep.keys():
             if isinstance(sweep[key], list) and sweep[key]:
                 values = _overridden(values, {key: sweep[key][0]})
+    secrets.remember(values)
     config = validate(Config, values)
-    secrets.remember(config.model_dump(exclude={"sweep"}))
     sweep_runs(config)
     return config
 

@@ -19,11 +19,13 @@ from pydantic import (
     model_validator,
 )
 
+from kflock.config.limits import LARGEST_COUNT, LONGEST_NUMBER, MOST_CLUSTERS
+from kflock.config.secrets import redact
 from kflock.errors import InputError
 
-MOST_CLUSTERS = 1_000_000
 SEEDINGS = ("k-means||", "k-means++", "random")
 PREVIOUS = "previous"
+_LONGEST_SHOWN = 200  # characters of a wrong value
 
 
 def _number(value: Any) -> Any:
@@ -31,7 +33,13 @@ def _number(value: Any) -> Any:
         raise ValueError("must be a number")
     if isinstance(value, numbers.Integral):
         return int(value)
-    return float(value) if isinstance(value, str) and "e" in value and value[0].isdigit() else value  # YAML's "1e6"
+    if isinstance(value, str) and len(value) > LONGEST_NUMBER:
+        raise ValueError(f"must have at most {LONGEST_NUMBER} digits")
+    if isinstance(value, str) and "e" in value and value[0].isdigit():  # YAML's "1e6"
+        value = float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("must be finite")
+    return value
 
 
 def _lower(value: Any) -> Any:
@@ -88,8 +96,7 @@ def _scheduler(value: str) -> str:
 
 
 _NUMBER, _LOWER, _LISTED = BeforeValidator(_number), BeforeValidator(_lower), BeforeValidator(_listed)
-Count = Annotated[int, Field(ge=1), _NUMBER]
-Whole = Annotated[int, Field(ge=0), _NUMBER]
+Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT), _NUMBER]
 Text = Annotated[str, Field(min_length=1)]
 Column = int | str
 
@@ -127,18 +134,18 @@ class ModelSettings(Settings):
     init: Annotated[Text, AfterValidator(seeding_name)] = "k-means||"
     n_init: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
     refine: bool = True
-    max_iter: Whole = 300
+    max_iter: Annotated[int, Field(ge=0, le=LARGEST_COUNT), _NUMBER] = 300
     tol: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] = 1e-4
     batch_size: Count | None = None
     sample: Count | None = None
     medoids: bool = False
-    seed: Whole = 0
+    seed: Annotated[int, Field(ge=0), _NUMBER] = 0
 
 
 class ComputeSettings(Settings):
     scheduler: Annotated[str, AfterValidator(_scheduler)] = "threads"
     workers: Annotated[int, Field(ge=1, le=4096), _NUMBER] | None = None
-    memory: Annotated[ByteSize, Field(gt=0), _NUMBER] | None = None
+    memory: Annotated[ByteSize, Field(gt=0, le=LARGEST_COUNT), _NUMBER] | None = None
     device: Annotated[Literal["cpu"], _LOWER] = "cpu"
 
 
@@ -196,6 +203,7 @@ def setting_keys(kind: type[Settings], prefix: str = "") -> list[str]:
 
 def nearest_key(kind: type[Settings], key: str) -> str:
     """A key in the wrong section is found too."""
+    key = key[:_LONGEST_SHOWN]
     name = key.rpartition(".")[2].lower()
     name = {"n_clusters": "k", "clusters": "k", "random_state": "seed", "n_jobs": "workers"}.get(name, name)
 
@@ -204,6 +212,12 @@ def nearest_key(kind: type[Settings], key: str) -> str:
         return 2 * alone + difflib.SequenceMatcher(None, key.lower(), known).ratio()
 
     return max(setting_keys(kind), key=likeness)
+
+
+def _shown(value: Any) -> str:
+    """A value for a message: short, and with no credential."""
+    text = redact(repr(value))
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
 
 
 def _explain(kind: type[Settings], problem: Any, names: Mapping[str, str]) -> str:
@@ -218,4 +232,4 @@ def _explain(kind: type[Settings], problem: Any, names: Mapping[str, str]) -> st
     rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if problem["type"] in ("model_type", "dict_type"):  # never shown, since it may be a credential
         return f"{name} must hold settings, as `key: value` lines."
-    return f"{name} {rule if rule.startswith('must') else f'is not valid: {rule}'}; it is {problem['input']!r}."
+    return f"{name} {rule if rule.startswith('must') else f'is not valid: {rule}'}; it is {_shown(problem['input'])}."

@@ -26,7 +26,8 @@ class Input:
     values: Any
     weights: Any = None
     features: Sequence[str] | None = None
-    prepare: Callable[[Matrix], tuple[Matrix, NDArray[np.bool_] | None]] | None = None  # also says which rows to keep
+    # Given some rows and the first one's number, it also says which of them to keep.
+    prepare: Callable[[Matrix, int], tuple[Matrix, NDArray[np.bool_] | None]] | None = None
     widened: bool = False  # whether that turns them into float64
     checked: bool = True
     inspect: Callable[[Matrix], None] | None = None  # may refuse a block as it was read, before it is prepared
@@ -126,7 +127,7 @@ def admit(
     if source.inspect and not seen:
         source.inspect(values)
     if source.prepare:
-        values, kept = source.prepare(values)
+        values, kept = source.prepare(values, start)
     else:
         values, kept = values.tocsr() if is_sparse(values) else values, None
     if source.checked and not seen:
@@ -140,6 +141,12 @@ def admit(
     return Block(index, start, rows, weights, kept)
 
 
+def cell_name(row: int, column: int, features: Sequence[str] | None) -> str:
+    """Where a cell lies, for a message."""
+    name = f"{column}" if features is None else f"{column} ({features[column]!r})"
+    return f"row {row}, column {name}, counting from 0"
+
+
 def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | None) -> None:
     """Refuse what has no distance, naming the first such cell."""
     cells = values.data if is_sparse(values) else values
@@ -151,7 +158,6 @@ def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | No
         else:
             row, column = divmod(_out_of_range(values).argmax(), values.shape[1])
             value = values[row, column]
-        name = f"{column}" if features is None else f"{column} ({features[column]!r})"
         what = (
             "NaN, or a masked cell,"
             if np.isnan(value)
@@ -162,7 +168,7 @@ def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | No
         remedy = (
             ", or in a config set input.missing to drop or mean" if np.isnan(value) and not is_sparse(values) else ""
         )
-        place = f"row {start + int(row)}, column {name}, counting from 0"
+        place = cell_name(start + int(row), column, features)
         raise InputError(f"The input has {what} at {place}. Mend or remove that row{remedy}.")
     if weights is not None and not (usable := (weights >= 0) & (weights <= np.float64(LARGEST_WEIGHT))).all():
         row = int(usable.argmin())

@@ -6,7 +6,9 @@ anew elsewhere and no earlier step is replayed. It also goes when the driver doe
 
 import logging
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -20,11 +22,14 @@ from kflock.engine.lazy import paired_pieces
 from kflock.engine.passes import Nodes, Pass
 from kflock.engine.plan import Plan
 from kflock.engine.share import Job, Share
-from kflock.errors import InputError, KflockError, RunError
-from kflock.storage import Place, reading_from
+from kflock.errors import AccessError, InputError, KflockError, RunError
+from kflock.faults import reading_from
+from kflock.storage import Place
 from kflock.version import __version__
 
 _WAIT_FOR_WORKERS = 120  # seconds
+_INSPECTIONS = 4  # the only workers may have died a moment ago, with others on their way
+_INSPECTION_PAUSE = 0.5  # seconds
 _PIECE_BYTES = 256e6
 Planner = Callable[[int, int], Plan]  # from a worker's threads and its own memory limit, or 0
 
@@ -69,7 +74,7 @@ def _inspector() -> Callable[..., tuple[str | None, int, int]]:
 def _first_unseen(pickled: bytes) -> str | None:
     try:
         with reading_from("the job's files"):
-            return next((str(place) for place in pickle.loads(pickled) if not place.exists()), None)
+            return next((str(place) for place in pickle.loads(pickled) if not (place.on_web or place.exists())), None)
     except KflockError as error:
         return f"its files ({error})"
 
@@ -117,7 +122,9 @@ class Cluster:
             raise RunError(
                 "Workers keep dying on the same rows; give them more memory or lower compute.memory."
             ) from error
-        except (distributed.client.FutureCancelledError, OSError) as error:
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError | OSError):
+                raise
             raise RunError(f"The Dask scheduler was lost: {error}") from error
         nodes: Nodes = {}
         for result in results:
@@ -141,28 +148,37 @@ class Cluster:
         """Share the blocks out again whenever workers have come or gone."""
         if self._shares and (self._placed or self._client.nthreads().keys() == self._plans.keys()):
             return
-        self._plans = {}
-        while not self._plans:
-            self._plans = self._plan_workers()
+        self._plans = self._plan_workers()
         self._shares = self._place_pieces() if self._placed else self._assign_ranges()
 
+    def _inspect_workers(self) -> dict[str, tuple[str | None, int, int]]:
+        """The version, threads and memory limit of each worker that answers."""
+        for _ in range(_INSPECTIONS):
+            try:
+                self._client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
+            except TimeoutError:
+                raise RunError(f"The Dask scheduler has had no worker for {_WAIT_FOR_WORKERS} s. Start one.") from None
+            answers = self._client.run(_inspector(), on_error="return")
+            if found := {worker: each for worker, each in sorted(answers.items()) if isinstance(each, list | tuple)}:
+                return found  # type: ignore[return-value]
+            time.sleep(_INSPECTION_PAUSE)
+        raise RunError(
+            f"No Dask worker could run kflock's check of it: {next(iter(answers.values()), 'they left')!r}. "
+            "Give every worker the same Python and libraries as this machine."
+        )
+
     def _plan_workers(self) -> dict[str, Plan]:
-        try:
-            self._client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
-        except TimeoutError:
-            raise RunError(f"The Dask scheduler has had no worker for {_WAIT_FOR_WORKERS} s. Start one.") from None
         plans = {}
-        for worker, (version, threads, limit) in sorted(self._client.run(_inspector(), on_error="ignore").items()):
+        for worker, (version, threads, limit) in self._inspect_workers().items():
             if version != __version__:
                 has = f"has kflock {version}" if version else "lacks kflock"
-                raise InputError(f"The worker at {worker} {has}. Install kflock {__version__} on every worker.")
+                raise AccessError(f"The worker at {worker} {has}. Install kflock {__version__} on every worker.")
             plans[worker] = self._planner(threads, limit)
-        if self._shared and plans:
-            for worker, unseen in self._client.run(
-                _first_unseen, cloudpickle.dumps(self._shared), on_error="ignore"
-            ).items():
+        if self._shared:
+            answers = self._client.run(_first_unseen, cloudpickle.dumps(self._shared), on_error="ignore")
+            for worker, unseen in answers.items():
                 if unseen:
-                    raise InputError(
+                    raise AccessError(
                         f"The worker at {worker} cannot see {unseen}. Keep the input and output on storage that "
                         "every worker reaches by the same path, such as S3 or a shared disk."
                     )

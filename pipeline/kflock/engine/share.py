@@ -13,9 +13,9 @@ from kflock.engine.blocks import Block, Input, admit
 from kflock.engine.passes import MergeTree, Nodes, Pass
 from kflock.engine.plan import Plan
 from kflock.engine.spill import Spill
+from kflock.faults import reading_from
 from kflock.kernels import Outlook, Screens
 from kflock.metrics import Metric
-from kflock.storage import reading_from
 
 _NOTE_BYTES = 16  # for each row at least: its labels and bound, or a cost and an owner
 

@@ -1,6 +1,6 @@
 """Local disk for rows that are slow to read again and do not fit in memory."""
 
-import getpass
+import os
 import shutil
 import tempfile
 import weakref
@@ -15,7 +15,9 @@ _DISK_KEPT_FREE = 2_000_000_000
 
 
 def _base() -> Path:
-    return Path(tempfile.gettempdir(), f"kflock-{getpass.getuser()}")
+    """This user's folder. It goes by number, since in a container a user may have no name."""
+    user = os.getuid() if hasattr(os, "getuid") else "own"  # on Windows, each has a temporary folder
+    return Path(tempfile.gettempdir(), f"kflock-{user}")
 
 
 class Scratch:

@@ -3,11 +3,14 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 from numba.core import event
+
+from kflock.kernels.compile_cache import CompileCache
 
 # Values that exist only inside compiled code; see simd.py.
 type Pointer = Any
@@ -23,10 +26,10 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile an entry point that Python calls, free of the GIL and cached on disk."""
     # Numba checks only the entry point's own file for changes, not the files of what it calls.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache folder is writable
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache folder is writable
+        compiled._cache = CompileCache(function)
+    return cast(F, compiled)
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from kflock.algorithms.journal import Journal, State
+from kflock.faults import writing_to
 from kflock.progress import Reporter
-from kflock.storage import Place, writing_to
+from kflock.storage import Place
 
 _SHORTEST_WAIT = 1.0  # seconds between two records of one name
 _WORK_PER_WRITE = 30  # so that writing takes at most a thirtieth of the time
@@ -22,14 +23,27 @@ class Checkpoints(Journal):
 
     @staticmethod
     def open(folder: Place, job: str, reporter: Reporter) -> Checkpoints:
-        """`job` is a digest of the input's files, the settings and the version."""
-        if names := [name for name in folder.names() if name.endswith(".npz")]:
-            if all(name.startswith(job) for name in names):
-                reporter.note("Resuming from the checkpoint of an interrupted run.")
-            else:
-                reporter.note("The input or the settings changed since the interrupted run: starting afresh.")
-                folder.remove()
-        return Checkpoints(folder, job)
+        """`job` is a digest of the input's files, the settings and the version.
+
+        Those of other jobs stay until a run succeeds, since what changed may change back.
+        """
+        checkpoints = Checkpoints(folder, job)
+        if checkpoints.exist():
+            reporter.note("Resuming from the checkpoint of an interrupted run.")
+        elif any(name.endswith(".npz") for name in folder.names()):
+            reporter.note("The input or the settings changed since the interrupted run: starting afresh.")
+        return checkpoints
+
+    def _own_names(self) -> list[str]:
+        return [name for name in self._folder.names() if name.startswith(self._prefix)]
+
+    def exist(self) -> bool:
+        """Whether this job has any."""
+        return bool(self._own_names())
+
+    def remove(self) -> None:
+        for name in self._own_names():
+            (self._folder / name).remove()
 
     def _file(self, name: str) -> Place:
         return self._folder / f"{self._prefix}-{name}.npz"

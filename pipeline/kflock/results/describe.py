@@ -108,7 +108,8 @@ def sweep_summary(result: Result) -> list[str]:
     runs, best = result.attributes["runs"], result.attributes["best"]
     lines = [f"{len(runs)} runs. The best is run {best['run']}: {settings_text(best['settings'])}."]
     if len({run["group"] for run in runs}) > 1:
-        lines.append("Groups differ in preparation or metric, so each is ranked apart; the best is from the first.")
+        origin = "the first that has a sound run" if best["group"] else "the first"
+        lines.append(f"Groups differ in preparation or metric, so each is ranked apart; the best is from {origin}.")
     return lines + [result.attributes["verdict"]] * bool(result.attributes["verdict"])
 
 

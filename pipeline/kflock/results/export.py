@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from kflock.config import Config
 from kflock.errors import InputError
+from kflock.faults import writing_to
 from kflock.results.stored import Result
 from kflock.results.table_files import write_delimited, write_parquet
 from kflock.results.tree import cut, tree_of
 from kflock.sources import arrow
 from kflock.sources.arrays import times
 from kflock.sources.names import made_distinct
-from kflock.storage import Place, writing_to
+from kflock.storage import Place
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _STRETCH_ROWS = 1 << 18

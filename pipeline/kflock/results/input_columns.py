@@ -8,9 +8,9 @@ import pyarrow as pa
 from kflock.config import Config
 from kflock.errors import InputError
 from kflock.resources import LIBRARY_BYTES, memory_budget, usable_cores
+from kflock.results.same_input import locate_again
 from kflock.results.stored import Result
 from kflock.sources import arrow, formats
-from kflock.sources.files import locate
 from kflock.sources.source import FittedInput, Request
 from kflock.sources.tables import cells
 from kflock.sources.tables.decimals import with_decimal_marks
@@ -23,13 +23,9 @@ class InputColumns:
     """Reads every column of the input. With `typed`, features that it has as text become numbers."""
 
     def __init__(self, result: Result, settings: Config, typed: bool) -> None:
-        files = locate(settings.input)
+        files = locate_again(result, settings.input)
         if files is None or files.format not in formats.TABLES:
             raise InputError("--with-input joins the labels to a table, but this result's input is not one.")
-        if files.stamp != result.attributes["input"]["stamp"]:
-            raise InputError(
-                f"The input {files.root} has changed since the run, so the labels may not fit it. Use kflock predict."
-            )
         self._files = files  # holds what was unpacked from an archive
         self._reading = reading = result.reading()
         request = Request(
@@ -67,6 +63,7 @@ class InputColumns:
                 ids = None if id_column is None else id_values(batch.columns[id_column]).cast(self._id_type)
                 columns = [self._as_exported(name, batch.columns[name], part.dialect.decimal) for name in names]
                 yield ids, pa.table(columns, names)
+        self._files.require_unchanged()
 
     def _as_exported(self, name: str, column: Any, decimal: str | None) -> Any:
         wanted = self._types[name]

@@ -1,14 +1,16 @@
-"""One run at a time for each output, on any storage that can create a file exclusively.
+"""One run at a time for each output, on any storage that lists a file as soon as it is written.
 
-Locks are numbered. A run takes the number after the highest if that one's owner is gone, so two runs that find the
-same dead lock cannot both take over. Numbers come round again, so a lock also holds its owner's token.
+A run writes a lock of its own, and then looks for others. Of two that do so at once, at least one sees the other and
+steps back. So nothing depends on creating a file exclusively, which many stores only pretend to do.
 """
 
 import json
 import os
+import random
 import socket
 import threading
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +19,10 @@ import psutil
 from kflock.errors import RunError
 from kflock.storage import Place
 
-_BEAT, _LEASE = 10, 60  # seconds
+PREFIX = "lock-"
+_BEAT_SECONDS = 10  # between renewals
+_LEASE_SECONDS = 60  # after which a lock from another machine counts as dead
+_LONGEST_PAUSE = 0.2  # seconds; two runs that both stepped back must not return together
 
 
 def _identity(pid: int) -> list[object]:
@@ -27,82 +32,88 @@ def _identity(pid: int) -> list[object]:
 
 
 def _machine() -> str:
-    """Containers may share a host name but not their process numbers."""
-    with suppress(OSError):
-        return f"{socket.gethostname()} {Path('/proc/self/ns/pid').stat().st_ino}"
-    return socket.gethostname()
+    """Equal for processes that can see each other. Hosts may share a name, and containers a running kernel."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:  # it is not Linux
+        return f"{socket.gethostname()} {uuid.getnode()}"
 
 
 def _holder(place: Place) -> str | None:
     """Who holds this lock, if they still live."""
     try:
         owner = json.loads(place.read())
-    except FileNotFoundError:
+    except FileNotFoundError, ValueError:  # if it is still being written, its owner has yet to look for others
         return None
-    except ValueError:  # created a moment ago, or by a run that was killed at that moment
-        time.sleep(0.5)
-        return "another process" if place.exists() and place.read() else None
-    alive = time.time() - owner["beat"] < _LEASE
+    alive = time.time() - owner["beat"] < _LEASE_SECONDS
     if owner["machine"] == _machine():
         try:
             alive = _identity(owner["process"][0]) == owner["process"]
         except psutil.Error:
             alive = False
+        if owner["process"][0] == os.getpid():
+            alive = place.name in _held_here
     return f"process {owner['process'][0]} on {owner['machine'].split()[0]}" if alive else None
 
 
+_held_here: set[str] = set()  # an outage may keep this process from removing a lock that it has let go
+
+
 class Lock:
+    """Guards a place, by a file in a folder. Making one takes it, or raises a RunError."""
+
     def __init__(self, folder: Place, guarded: Place) -> None:
-        self._folder, self._guarded, self._released = folder, guarded, threading.Event()
-        self._token = os.urandom(8).hex()
-        while not self._try_to_take():
-            pass
+        self.file = folder / f"{PREFIX}{os.urandom(8).hex()}"
+        self._folder = folder
+        self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="kflock-lock", daemon=True)
+        while not self._try_to_take(guarded):
+            time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))
         self._heart.start()
 
-    def _numbers(self) -> set[int]:
-        numbers = [name.removeprefix("lock-") for name in self._folder.names()]
-        return {int(number) for number in numbers if number.isdigit()}
+    def _others(self) -> list[Place]:
+        names = self._folder.names()
+        return [self._folder / name for name in names if name.startswith(PREFIX) and name != self.file.name]
 
-    def _require_dead(self, numbers: set[int]) -> None:
-        if holder := next(filter(None, (_holder(self._folder / f"lock-{number}") for number in numbers)), None):
-            raise RunError(f"Another run ({holder}) is writing {self._guarded}. Wait for it, or choose another output.")
+    def _rival(self) -> str | None:
+        return next(filter(None, map(_holder, self._others())), None)
 
-    def _try_to_take(self) -> bool:
-        self._require_dead(numbers := self._numbers())
-        highest = max(numbers, default=0)
-        self._number, self.file = highest + 1, self._folder / f"lock-{highest + 1}"
+    def _try_to_take(self, guarded: Place) -> bool:
+        if rival := self._rival():
+            raise RunError(f"Another run ({rival}) is writing {guarded}. Wait for it, or choose another output.")
+        taken = False
+        _held_here.add(self.file.name)
         try:
-            self.file.create(self._owner())
-        except FileExistsError:
-            return False
-        try:  # the lock that was seen may have been released, and another taken
-            self._require_dead(self._numbers() - {self._number})
-        except RunError:
-            self.file.remove()
-            raise
-        return True
+            self.file.write_unsynced(self._owner())
+            others = self._others()
+            if not any(map(_holder, others)):
+                for dead in others:
+                    dead.remove()
+                taken = self.file.exists()  # another run may have found it half written
+        finally:
+            if not taken:
+                self._let_go()
+        return taken
+
+    def _let_go(self) -> None:
+        _held_here.discard(self.file.name)
+        self.file.remove()
 
     def _owner(self) -> bytes:
-        owner = {"machine": _machine(), "process": _identity(os.getpid()), "token": self._token}
-        return json.dumps(owner | {"beat": time.time()}).encode()
-
-    def _is_own(self) -> bool:
-        with suppress(FileNotFoundError):
-            return self._token.encode() in self.file.read()
-        return False
+        return json.dumps({"machine": _machine(), "process": _identity(os.getpid()), "beat": time.time()}).encode()
 
     def _beat(self) -> None:
-        while not self._released.wait(_BEAT):
+        while not self._released.wait(_BEAT_SECONDS):
             with suppress(Exception):  # an outage shows in the run's own reads and writes
-                if self.held():
+                if self.file.exists():
                     self.file.write(self._owner())
 
     def held(self) -> bool:
-        return max(self._numbers(), default=0) == self._number and self._is_own()
+        """Whether no other run has taken over, as one may when this one cannot renew its lock."""
+        return self.file.exists() and not self._rival()
 
     def release(self) -> None:
         self._released.set()
         self._heart.join()
-        if self._is_own():
-            self.file.remove()
+        self._let_go()

@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from kflock.results.stored import ROOT, chunk_keys, nodes_of, root_metadata
+from kflock.errors import RunError
+from kflock.results.snapshot import ROOT
+from kflock.results.stored import chunk_keys, first_lost_chunk, nodes_of, root_metadata
 from kflock.storage import Place, sync
 
 _ZARR_FILE = re.compile(
@@ -47,6 +49,9 @@ def _settle(output: Place) -> None:
 
 
 def publish(staged: Place, output: Place) -> None:
+    metadata = root_metadata(staged)
+    if not metadata or first_lost_chunk(staged, metadata):
+        raise RunError(f"Some of the unfinished result in {staged} was removed. Run the same command again.")
     files = list(staged.files())
     with ThreadPoolExecutor(_THREADS) as pool:
         if staged.local:

@@ -15,6 +15,7 @@ from kflock.results.model import Model
 
 _WEAK_SILHOUETTE = 0.25
 _OUTLYING_SHARE = 0.02  # of an even share
+_LOPSIDED_SHARE = 0.99  # of the rows, in one cluster
 
 
 @dataclass
@@ -42,6 +43,11 @@ class Run:
     def smallest(self) -> int | None:
         return int(self.model.outcome.sizes.min()) if self.model else None
 
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether it only splits a few outliers off, for which the silhouette gives nearly full marks."""
+        return bool(self.model and self.model.outcome.shares.max() > _LOPSIDED_SHARE)
+
     def kin(self, *ignored: str) -> str:
         """Equal for runs that differ only in these settings."""
         return repr([(key, value) for key, value in self.settings.items() if key not in ignored])
@@ -52,6 +58,11 @@ def _grouped(runs: list[Run], key: Callable[[Run], object]) -> list[list[Run]]:
     for run in runs:
         groups[key(run)].append(run)
     return list(groups.values())
+
+
+def _merit(run: Run) -> tuple[float, ...]:
+    """Lower for the better run. Two groups' scores cannot be compared, so the earlier group counts as better."""
+    return run.is_lopsided, run.group, np.inf if run.silhouette is None else -run.silhouette, run.inertia
 
 
 def _doubts(best: Run, curve: list[Run]) -> list[str]:
@@ -74,7 +85,7 @@ def rank(runs: list[Run]) -> tuple[Run, dict[str, Any]]:
             "run": run.number,
             "seconds": run.seconds,
             "error": run.error,
-            "warnings": run.warnings,
+            "warnings": [*run.warnings, "nearly all rows in one cluster"] if run.is_lopsided else run.warnings,
             "agreement": None,
             "rank": None,
             "elbow": False,
@@ -83,12 +94,12 @@ def rank(runs: list[Run]) -> tuple[Run, dict[str, Any]]:
     }
     standing = []
     for seeds in _grouped([run for run in runs if run.model], lambda run: run.kin("model.seed")):
-        standing.append(min(seeds, key=lambda run: run.inertia))
+        standing.append(min(seeds, key=lambda run: (run.is_lopsided, run.inertia)))
         samples = [run.labels for run in seeds if run.labels is not None]
         if scores := [agreement(*pair) for pair in itertools.combinations(samples[:10], 2)]:
             for run in seeds:
                 records[run.number]["agreement"] = float(np.mean(scores))
-    standing.sort(key=lambda run: (run.group, 2 if run.silhouette is None else -run.silhouette, run.inertia))
+    standing.sort(key=_merit)
     for group in _grouped(standing, lambda run: run.group):
         for place, run in enumerate(group, 1):
             records[run.number]["rank"] = place

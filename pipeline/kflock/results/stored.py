@@ -5,32 +5,45 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import fsspec
 import numpy as np
 import zarr
 from pydantic import TypeAdapter
 
 from kflock.config import Config, validate
 from kflock.errors import InputError
+from kflock.faults import reading_from
 from kflock.results.migration import reading_of_format_1
 from kflock.results.model import FORMAT_VERSION, Model, Outcome
+from kflock.results.snapshot import ROOT, Snapshot, lost_chunk
 from kflock.sources.folders import is_matched
 from kflock.sources.preprocessing.preparation import Preparation
 from kflock.sources.reading import Reading
 from kflock.sources.source import FittedInput
-from kflock.storage import Place, reading_from
+from kflock.storage import Place
 
-ROOT = "zarr.json"
 CLUSTER_ARRAYS = ("centers", "sizes", "weights", "costs", "medoid_rows")
 OUTCOME_ATTRIBUTES = ("inertia", "n_iter", "converged", "passes", "history")
 
 
+def _read_root(place: Place) -> bytes:
+    try:
+        return (place / ROOT).read()
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError:
+        return b""
+
+
+def _parse_root(root: bytes) -> dict[str, Any] | None:
+    try:
+        metadata: dict[str, Any] = json.loads(root)
+        return metadata if "kflock" in metadata["attributes"]["versions"] else None
+    except ValueError, KeyError, TypeError:
+        return None
+
+
 def root_metadata(place: Place) -> dict[str, Any] | None:
     """The result's consolidated metadata, or None if no kflock result is there."""
-    try:
-        metadata: dict[str, Any] = json.loads((place / ROOT).read())
-        return metadata if "kflock" in metadata["attributes"]["versions"] else None
-    except FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError:
-        return None
+    return _parse_root(_read_root(place))
 
 
 def chunk_keys(name: str, node: dict[str, Any]) -> Iterator[str]:
@@ -47,6 +60,13 @@ def chunk_keys(name: str, node: dict[str, Any]) -> Iterator[str]:
 def nodes_of(metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
     nodes: dict[str, dict[str, Any]] = (metadata.get("consolidated_metadata") or {}).get("metadata", {})
     return nodes
+
+
+def first_lost_chunk(place: Place, metadata: dict[str, Any]) -> str | None:
+    """A file that the result with this metadata should have, but lacks."""
+    files = place.files()
+    keys = (key for name, node in nodes_of(metadata).items() for key in chunk_keys(name, node))
+    return next((key for key in keys if not files.get(key, {}).get("size")), None)
 
 
 class Stream:
@@ -82,10 +102,6 @@ class Result:
         return Result(self.place / "best", self._group["best"]) if self.is_sweep else self
 
     def array(self, name: str) -> Any:
-        if name not in self:
-            raise InputError(
-                f"{self.place} is one of a sweep's runs, which keep no rows. Use the sweep's best, or kflock predict."
-            )
         return self._group[name]
 
     def read(self, name: str) -> Any:
@@ -142,19 +158,41 @@ class Result:
         return Model(settings, features, preparation, outcome)
 
 
+def _inside_zip(archive: Place) -> Place:
+    """The outermost Zarr group in a zip file, which may hold its folder or just its files."""
+    top = Place(fsspec.filesystem("zip", fo=fsspec.core.OpenFile(archive.fs, archive.path)), "")
+    roots = [name for name in top.files() if name.rpartition("/")[2] == ROOT]
+    return Place(top.fs, min(roots, key=len, default="").rpartition("/")[0])
+
+
+def _find_root(place: Place) -> tuple[Place, bytes]:
+    """Where the root group of this folder or zip file lies, and its metadata."""
+    root = _read_root(place)
+    if not root and place.name.lower().endswith(".zip") and place.exists():
+        place = _inside_zip(place)
+        root = _read_root(place)
+    return place, root
+
+
+def is_result(place: Place) -> bool:
+    """Whether `open_result` would find a kflock result there."""
+    return _parse_root(_find_root(place)[1]) is not None
+
+
 def open_result(url: str | Place, storage_options: Mapping[str, Any] | None = None) -> Result:
-    """Checks that no chunk is lost, since Zarr would read one as its fill value."""
-    place = url if isinstance(url, Place) else Place.of(url, storage_options)
-    with reading_from(place):
-        if not (metadata := root_metadata(place)):
-            problem = "is not a kflock result, or is damaged" if place.exists() else "does not exist"
-            raise InputError(f"{place} {problem}. Give the output path of a finished run.")
+    """Opens a result, and checks that it is whole. Its arrays give what they held at this moment, or an error."""
+    given = url if isinstance(url, Place) else Place.of(url, storage_options)
+    with reading_from(given):
+        place, root = _find_root(given)
+        if not (metadata := _parse_root(root)):
+            problem = "is not a kflock result, or is damaged" if given.exists() else "does not exist"
+            raise InputError(f"{given} {problem}. Give the output path of a finished run.")
         if (version := metadata["attributes"]["format_version"]) > FORMAT_VERSION:
             raise InputError(
-                f"{place} has format version {version}, but this kflock reads up to {FORMAT_VERSION}. Upgrade kflock."
+                f"{given} has format version {version}, but this kflock reads up to {FORMAT_VERSION}. Upgrade kflock."
             )
-        files = place.files()
-        for name, node in nodes_of(metadata).items():
-            if lost := next((key for key in chunk_keys(name, node) if not files.get(key, {}).get("size")), None):
-                raise InputError(f"{place} is damaged: {lost} is lost. Restore it from a copy, or run the job again.")
-        return Result(place, zarr.open_group(place.zarr_store(read_only=True), mode="r"))
+        snapshot = Snapshot(place, root)
+        if not place.on_web and (lost := first_lost_chunk(place, metadata)):
+            snapshot.require_unchanged()
+            raise lost_chunk(given, lost)
+        return Result(place, zarr.open_group(snapshot, mode="r", zarr_format=3))

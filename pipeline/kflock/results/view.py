@@ -60,9 +60,9 @@ def make_view(model: Model, values: Matrix) -> View | None:
     return View(points, labels, centers, np.sqrt(variances.clip(0)))
 
 
-def advice(model: Model, view: View | None) -> list[str]:
+def advice(model: Model, view: View | None, suits_log: bool) -> list[str]:
     """Signs that the features' scales, not the data, made these clusters."""
-    if view is None or model.metric.normalised or model.features.idf is not None:
+    if view is None:
         return []
     notes, names, spreads, scale = [], model.features.shown_names, view.deviations, model.preparation.scale
     narrow = np.flatnonzero((spreads > 0) & (spreads * _UNEQUAL < spreads.max()))
@@ -76,8 +76,6 @@ def advice(model: Model, view: View | None) -> list[str]:
         sizes <= max(min(_FEW_ROWS, 0.02 / len(sizes)) * sizes.sum(), 2 * (sizes.sum() >= 30 * len(sizes)))
     )
     if scale != "log" and tiny.any():
-        notes.append(
-            f"Outliers take clusters of their own ({listing(np.flatnonzero(tiny).tolist(), 6)}). "
-            "If the values have long tails, set input.scale to log."
-        )
+        remedy = "If the values have long tails, set input.scale to log." if suits_log else "Check those rows."
+        notes.append(f"Outliers take clusters of their own ({listing(np.flatnonzero(tiny).tolist(), 6)}). {remedy}")
     return notes

@@ -14,10 +14,11 @@ from zarr.codecs import ZstdCodec
 from kflock.arrays import Labels, Singles
 from kflock.config import Config
 from kflock.config.secrets import public
+from kflock.faults import writing_to
 from kflock.results.model import FORMAT_VERSION, Model
 from kflock.results.stored import CLUSTER_ARRAYS, OUTCOME_ATTRIBUTES
 from kflock.sources.source import Grid
-from kflock.storage import Place, writing_to
+from kflock.storage import Place
 from kflock.version import __version__
 
 _CHUNK_CELLS = 1 << 20
@@ -95,9 +96,7 @@ class Writer:
     def put_encoded_chunk(self, array: Any, number: int, content: bytes) -> None:
         """Stores a chunk of a one-dimensional array, which lacks only its compression."""
         chunk = self.place / array.path / array.metadata.encode_chunk_key((number,))
-        if chunk.local:
-            chunk.fs.makedirs(chunk.parent.path, exist_ok=True)
-        chunk.fs.pipe_file(chunk.path, Zstd(**_ZSTD).encode(content))
+        chunk.write_unsynced(Zstd(**_ZSTD).encode(content))
 
     def put_model(self, model: Model) -> dict[str, Any]:
         """Returns the attributes that go with it."""

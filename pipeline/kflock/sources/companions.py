@@ -1,6 +1,5 @@
 """Tells a folder's data files from what lies beside them. A file that could be either stops the run."""
 
-import os
 import re
 
 from kflock.errors import InputError
@@ -55,7 +54,7 @@ def without_second_names(files: list[DataFile], passed_over: list[str]) -> list[
     """A file that links also lead to, such as latest.csv, is read once and under its own name."""
     if not files or not files[0].place.local:
         return files
-    real_paths = [os.path.realpath(file.place.path) for file in files]
+    real_paths = [file.place.resolved().path for file in files]
     chosen: dict[str, DataFile] = {}
     for file, real in zip(files, real_paths, strict=True):
         if real not in chosen or real.endswith(f"/{file.name}"):

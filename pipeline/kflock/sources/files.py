@@ -1,33 +1,37 @@
 """The data files that a path stands for."""
 
 import difflib
-import hashlib
+import shutil
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from kflock.config import InputSettings
-from kflock.errors import InputError
+from kflock.errors import AccessError, ChangedInputError, InputError
+from kflock.faults import reading_from
 from kflock.sources import formats
 from kflock.sources.companions import HOW_TO_CHOOSE, refuse_copies, sort_out, without_second_names
 from kflock.sources.data_file import DataFile
 from kflock.sources.folders import Infos, files_below, files_matching, info_of, split_pattern
 from kflock.sources.lakehouse import current_files
 from kflock.sources.names import listing
-from kflock.storage import Place, natural_order, reading_from
-
-_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_STAMPED = ("size", "mtime", "ETag", "etag", "generation", "last_modified")
+from kflock.sources.stamps import marks_of, stamp_of, with_checksum
+from kflock.sources.web_zarr import files_of_store
+from kflock.storage import Place, natural_order
 
 
 @dataclass(frozen=True)
 class Files:
     """An input's data files, in the order of their rows."""
 
-    root: Place  # what the path names or, for a pattern, the folder in which it starts
+    given: Place  # the file, folder or pattern
+    root: Place  # the same or, for a pattern, the folder in which it starts
     format: str
     files: list[DataFile]
-    stamp: str  # changes when any of the files does
+    infos: Infos  # of the user's own files, when they were found
+    stamp: str  # changes when any of them does
     notes: list[str] = field(default_factory=list)
+    arrays: tuple[str, ...] | None = None  # that are asked for
     scratch: Any = None  # holds what was unpacked, for as long as this lives
 
     @property
@@ -39,6 +43,30 @@ class Files:
         """The user's own files, which no output may replace."""
         return [file.archive or file.place for file in self.files]
 
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether passes read these files. Other formats are parsed once, at the start."""
+        return self.format in (formats.ZARR, formats.NPY, formats.NETCDF)
+
+    def require_unchanged(self) -> None:
+        """Refuses to go on if what was read may be a mix of two versions. A new file beside the others is no harm."""
+        with reading_from(self.given):
+            now = _list(self.given, self.arrays).infos
+        if self.format != formats.ZARR:
+            now = {name: info for name, info in now.items() if name in self.infos}
+        if any(marks_of(info) != marks_of(self.infos.get(name, {})) for name, info in now.items()):
+            raise ChangedInputError(
+                f"The input {self.given} changed while it was being read. Run the same command again once it is whole."
+            )
+        if self.infos.keys() - now.keys():
+            raise AccessError(f"The input {self.given}, or some of it, went while it was being read.")
+
+
+class _Listing(NamedTuple):
+    root: Place
+    steps: list[str]  # of the pattern, from there
+    infos: Infos  # a lone file's has no name
+
 
 def locate(settings: InputSettings) -> Files | None:
     """The files of the input that the settings name. An example has none."""
@@ -46,22 +74,30 @@ def locate(settings: InputSettings) -> Files | None:
         return None
     place = Place.of(settings.path, settings.storage_options)
     with reading_from(place):
-        return _find_files(place)
+        return replace(_find_files(place, _list(place, settings.array)), arrays=settings.array)
 
 
-def _find_files(place: Place) -> Files:
+def _list(place: Place, arrays: tuple[str, ...] | None) -> _Listing:
+    """Every file that a file, folder or pattern stands for."""
+    if place.on_web and (infos := files_of_store(place, arrays)):
+        return _Listing(place, [], infos)
+    if not place.exists():
+        root, steps = (place, []) if place.on_web and "*" not in place.name else split_pattern(place)
+        return _Listing(root, steps, files_matching(root, steps) if steps else {})
+    if (info := info_of(place))["type"] == "directory":
+        return _Listing(place, [], files_below(place))
+    return _Listing(place, [], {"": with_checksum(place, info)})
+
+
+def _find_files(place: Place, listed: _Listing) -> Files:
     """Finds the data files that a file, folder, pattern or archive stands for."""
-    root, steps = (place, []) if place.exists() else split_pattern(place)
-    if steps:
-        infos = files_matching(root, steps)
-    elif not place.exists():
+    root, steps, infos = listed
+    if "" in infos:
+        return _one_file(place, infos)
+    if not steps and not infos and not place.exists():
         raise _missing(place)
-    elif (info := info_of(place))["type"] == "directory":
-        infos = files_below(place)
-    else:
-        return _one_file(place, info)
-    if not steps and any(mark in infos for mark in _ZARR_MARKS):
-        return Files(place, formats.ZARR, [DataFile(place, "", None)], _stamp(infos))
+    if not steps and any(mark in infos for mark in formats.ZARR_MARKS):
+        return Files(place, place, formats.ZARR, [DataFile(place, "", None)], infos, stamp_of(infos))
     infos = _without_results(root, infos)
     _refuse_zarr_stores(place, list(infos))
 
@@ -69,14 +105,39 @@ def _find_files(place: Place) -> Files:
     current = current_files(found, None if steps else root)
     data, passed_over = sort_out(current, steps)
     data = without_second_names(data, passed_over)
-    stamp = _stamp({file.name: infos[file.name] | {"live_rows": file.live_rows} for file in data})
-    return _of_one_format(place, Files(root, "", data, stamp), passed_over)
+    infos = {file.name: infos[file.name] for file in data}
+    stamp = stamp_of(infos, {file.name: file.live_rows for file in data})
+    return _of_one_format(place, Files(place, root, "", data, infos, stamp), passed_over)
 
 
-def _one_file(place: Place, info: dict[str, Any]) -> Files:
-    if info["size"] == 0:
+def _one_file(place: Place, infos: Infos) -> Files:
+    if (size := infos[""]["size"]) == 0:
         raise InputError(f"The input {place} is empty.")
-    return _of_one_format(place, Files(place, "", [DataFile(place, "", info["size"])], _stamp({"": info})), [])
+    listed = Files(place, place, "", [DataFile(place, "", size)], infos, stamp_of(infos))
+    if place.on_web and formats.format_of(place) in formats.READ_IN_RANGES and not _sends_ranges(place):
+        listed = _downloaded(listed)
+    return _of_one_format(place, listed, [])
+
+
+def _sends_ranges(place: Place) -> bool:
+    try:
+        with place.fs.open(place.path, "rb", cache_type="none") as file:
+            file.seek(1)
+            file.read(1)
+    except ValueError:  # how fsspec says that it got the file from its start
+        return False
+    return True
+
+
+def _downloaded(listed: Files) -> Files:
+    """The same lone file, read from a local copy."""
+    from kflock.engine.spill import Scratch
+
+    scratch = Scratch()
+    copy = Place.of(str(scratch.path / f"download{formats.suffix_of(listed.root.name)}"))
+    with formats.open_raw(listed.root) as source, Path(copy.path).open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return replace(listed, files=[DataFile(copy, "", info_of(copy)["size"], listed.root)], scratch=scratch)
 
 
 def _missing(place: Place) -> InputError:
@@ -85,18 +146,8 @@ def _missing(place: Place) -> InputError:
     return InputError(f"The input {place} does not exist. {hint}")
 
 
-def _stamp(infos: Infos) -> str:
-    facts = []
-    for name, info in sorted(infos.items()):
-        marks = [info.get(mark) for mark in _STAMPED]
-        if info.get("live_rows") is not None:  # a Delta table deletes rows without touching their file
-            marks.append(info["live_rows"].false_count)
-        facts.append((name, marks))
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
-
-
 def _zarr_store_among(names: list[str]) -> str | None:
-    marks = [name for name in names if name.rpartition("/")[2] in _ZARR_MARKS]
+    marks = [name for name in names if name.rpartition("/")[2] in formats.ZARR_MARKS]
     return min(marks, key=lambda name: name.count("/")).rpartition("/")[0] if marks else None
 
 
@@ -134,7 +185,7 @@ def _unpacked(listed: Files, passed_over: list[str]) -> Files:
     from kflock.engine.spill import Scratch
     from kflock.sources.archives import unpack
 
-    scratch = Scratch()
+    scratch = listed.scratch or Scratch()
     files = []
     for number, (file, format_name) in enumerate(zip(listed.files, _formats_of(listed.files), strict=True)):
         if format_name not in (formats.ZIP, formats.TAR):
@@ -145,7 +196,7 @@ def _unpacked(listed: Files, passed_over: list[str]) -> Files:
         infos = files_below(folder)
         store = _zarr_store_among(list(infos))
         if store is not None and len(listed.files) == 1:
-            whole = DataFile(folder / store if store else folder, "", None, file.place)
+            whole = DataFile(folder / store if store else folder, "", None, file.archive or file.place)
             return replace(listed, format=formats.ZARR, files=[whole], scratch=scratch)
         _refuse_zarr_stores(file.place, list(infos))
         members = [

@@ -27,7 +27,7 @@ def info_of(place: Place) -> dict[str, Any]:
         raise InputError(
             f"{place} is a link to {Path(place.path).readlink()}, which does not exist. Mend or remove it."
         )
-    info: dict[str, Any] = place.fs.info(os.path.realpath(place.path) if place.local else place.path)
+    info: dict[str, Any] = place.fs.info(place.resolved().path)
     return info
 
 

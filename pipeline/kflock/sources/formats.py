@@ -6,7 +6,7 @@ import io
 import lzma
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from kflock.errors import InputError
@@ -25,7 +25,9 @@ NETCDF = "NetCDF"
 ZARR = "Zarr"
 ZIP = "a zip archive"
 TAR = "a tar archive"
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")  # a store has one of these at its top
 TABLES = (TEXT, JSON_LINES, PARQUET, WORKBOOK)
+READ_IN_RANGES = (PARQUET, WORKBOOK, NPY, NPZ, NETCDF, ZIP)  # not from start to end
 
 _SUFFIXES = {
     TEXT: ".csv .tsv .tab .psv .txt .data .dat .vec",
@@ -98,17 +100,22 @@ _DECOMPRESSORS: dict[bytes, Any] = {
 
 
 @contextmanager
+def open_raw(place: Place) -> Iterator[Any]:
+    """Opens a file as it is stored. One on the web is streamed, since not every server sends ranges."""
+    with place.fs.open(place.path, "rb", block_size=0 if place.on_web else _BUFFER_BYTES) as raw:
+        yield raw.f if place.local else io.BufferedReader(raw, _BUFFER_BYTES)
+
+
+@contextmanager
 def open_bytes(place: Place) -> Iterator[tuple[Any, bool]]:
     """Opens a file, through its decompressor if it has one. Also says whether it can be read from any position."""
-    streamed = "http" in place.fs.protocol  # not every web server sends ranges
-    with ExitStack() as stack:
-        raw = stack.enter_context(place.fs.open(place.path, "rb", block_size=0 if streamed else _BUFFER_BYTES))
-        file = raw.f if place.local else io.BufferedReader(raw, _BUFFER_BYTES)
+    with open_raw(place) as file:
         for magic, decompressor in _DECOMPRESSORS.items():
             if file.peek(len(magic)).startswith(magic):
-                yield stack.enter_context(decompressor(file)), False
+                with decompressor(file) as decompressed:
+                    yield decompressed, False
                 return
-        yield file, not streamed
+        yield file, not place.on_web
 
 
 def suffix_of(name: str) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from kflock.faults import reading_from
 from kflock.sources import formats
 from kflock.sources.arrays.examples import read_example
 from kflock.sources.files import Files
 from kflock.sources.source import Request, Source
-from kflock.storage import reading_from
 
 
 def _reader(format_name: str) -> Callable[[Files, Request], Source]:

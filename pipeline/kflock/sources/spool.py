@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from kflock.arrays import Matrix, is_sparse, size_of
+from kflock.faults import reading_from, writing_to
 from kflock.sources.arrays.npy import NpyFile
-from kflock.storage import Place, reading_from, writing_to
+from kflock.storage import Place
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,12 @@ class Spool:
 
     def _save(self, values: Any) -> NpyFile:
         place = self._write(np.ascontiguousarray(values).reshape(-1).view(np.uint8))
-        return NpyFile(place, values.shape, values.dtype)
+        return NpyFile(place, values.shape, values.dtype, is_own=True)
 
     def _write(self, content: Any) -> Place:
         assert self._folder
         with self._lock:  # the first call makes the folder
             place = self._folder() / uuid.uuid4().hex
-        with writing_to(f"parsed rows to {place.parent}"), place.fs.open(place.path, "wb") as file:
-            file.write(memoryview(content))
+        with writing_to(f"parsed rows to {place.parent}"):
+            place.write_unsynced(memoryview(content))
         return place

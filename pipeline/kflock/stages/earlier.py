@@ -1,6 +1,5 @@
 """Starting from earlier centres: a stored result, last night's, or a table."""
 
-import glob
 import hashlib
 from dataclasses import replace
 from datetime import datetime
@@ -15,18 +14,19 @@ from kflock.config import Config, InputSettings, ModelSettings
 from kflock.config.dates import PLACEHOLDER, dates_in, fill
 from kflock.config.settings import PREVIOUS, SEEDINGS
 from kflock.engine import Dataset, Input
-from kflock.errors import InputError
+from kflock.errors import AccessError, InputError
+from kflock.faults import reading_from
 from kflock.kernels import Centers
 from kflock.progress import SILENT, Concern, Reporter
 from kflock.results.model import Model
-from kflock.results.stored import ROOT, Result, open_result, root_metadata
+from kflock.results.stored import Result, is_result, open_result, root_metadata
 from kflock.sources.files import locate
 from kflock.sources.names import listing
 from kflock.sources.opening import open_source
 from kflock.sources.reading import Reading
 from kflock.sources.source import FittedInput, Request
 from kflock.stages.seed import seed
-from kflock.storage import Place, reading_from
+from kflock.storage import Place
 
 _CLEARLY_BETTER = 0.05
 ROWS_TO_JUDGE = 100  # for each centre
@@ -39,38 +39,53 @@ def options_for(url: str, config: Config) -> dict[str, Any]:
     return alike[0] if alike else config.output.storage_options or config.input.storage_options
 
 
+def _matching(template: Place) -> list[Place]:
+    """The places that a path with dates may stand for. fsspec's glob would take a failure for no match."""
+    if not PLACEHOLDER.search(template.path):
+        return [template]
+    step = template.path.rpartition("/")[2]
+    folders = _matching(template.parent)
+    if not PLACEHOLDER.search(step):
+        return [folder / step for folder in folders]
+    return [folder / name for folder in folders for name in folder.names() if dates_in(name, step)]
+
+
 def _candidates(template: Place, when: datetime) -> list[Place]:
     """Newest first."""
     if not PLACEHOLDER.search(template.path):
         return [template]
-    pattern = PLACEHOLDER.sub("*", glob.escape(template.path))
-    paths = [path.removesuffix(f"/{ROOT}") for path in template.fs.glob(f"{pattern}/{ROOT}")]
-    now, dates = (
-        dates_in(fill(template.path, when), template.path),
-        {path: dates_in(path, template.path) for path in paths},
-    )
+    now = dates_in(fill(template.path, when), template.path)
+    dates = {place.path: dates_in(place.path, template.path) for place in _matching(template)}
     earlier = sorted(((date, path) for path, date in dates.items() if date and now and date < now), reverse=True)
     return [replace(template, path=path) for _, path in earlier]
 
 
 def _previous(config: Config, template: str, when: datetime, reporter: Reporter) -> Result | None:
+    """The newest whole result before this run that has its k and metric."""
     pattern = Place.of(template, config.output.storage_options)
+    unlike: list[str] = []
     with reading_from(pattern):
-        places = [place for place in _candidates(pattern, when) if root_metadata(place)]
-    for place in places:
-        try:
-            result = open_result(place).fit()
-            model = result.model().settings.model
-        except InputError as error:
-            reporter.warn(f"Passing over an earlier result: {error}", Concern.DATA)
-            continue
-        if datetime.fromisoformat(result.attributes["scheduled"]) > when and place is pattern:
-            break
-        if (model.k, model.metric) == (config.model.k, config.model.metric):
-            return result
-        reporter.warn(f"{place} has another k or metric, so the clusters are seeded and numbered afresh.", Concern.DATA)
-        return None
-    reporter.note("There is no earlier result: seeding afresh.")
+        for place in filter(root_metadata, _candidates(pattern, when)):
+            try:
+                result = open_result(place).fit()
+                model = result.model().settings.model
+            except AccessError:
+                raise  # it may be whole, and starting from another could renumber the clusters
+            except InputError as error:
+                reporter.warn(f"Passing over an earlier result: {error}", Concern.DATA)
+                continue
+            if datetime.fromisoformat(result.attributes["scheduled"]) > when and place is pattern:
+                break
+            if (model.k, model.metric) == (config.model.k, config.model.metric):
+                if unlike:
+                    reporter.note(f"Passing over {listing(unlike)}, with another k or metric.")
+                return result
+            unlike.append(str(place))
+    if unlike:
+        message = f"{unlike[0]} has another k or metric, so the clusters are seeded and numbered afresh."
+        reporter.warn(message, Concern.DATA)
+    else:
+        reporter.note("There is no earlier result: seeding afresh.")
     return None
 
 
@@ -82,11 +97,13 @@ def earlier_result(config: Config, template: str, when: datetime, reporter: Repo
     if init == PREVIOUS:
         return _previous(config, template, when, reporter)
     with reading_from(place := Place.of(init, options_for(init, config))):
+        if is_result(place):
+            return open_result(place).fit()
         if not place.exists():
             raise InputError(
                 f"model.init must be {', '.join(SEEDINGS)}, {PREVIOUS} or a path that exists; {place} does not."
             )
-        return open_result(place).fit() if root_metadata(place) else None
+    return None
 
 
 def stamp_of_start(config: Config, earlier: Model | None) -> str | None:

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -15,7 +15,8 @@ from kflock.config.dates import dated
 from kflock.config.secrets import public
 from kflock.engine import Dataset, Input
 from kflock.engine.spill import Scratch, remove_abandoned
-from kflock.errors import InputError
+from kflock.errors import AccessError, ChangedInputError, InputError, RunError
+from kflock.faults import writing_to
 from kflock.progress import Reporter
 from kflock.resources import LIBRARY_BYTES, SMALLEST_SPOOL, format_bytes, memory_budget, spool_room, usable_cores
 from kflock.results.checkpoints import Checkpoints
@@ -23,13 +24,12 @@ from kflock.results.model import Model
 from kflock.results.stored import Result, open_result
 from kflock.results.workspace import Workspace
 from kflock.results.writing import Writer
-from kflock.sources import formats
 from kflock.sources.files import Files
 from kflock.sources.source import Request
 from kflock.sources.spool import Spool
 from kflock.stages.compute import connect, open_dataset, plan_for
 from kflock.stages.load import Loaded, load
-from kflock.storage import Place, writing_to
+from kflock.storage import Place
 from kflock.version import __version__
 
 _ONE_PASS = ModelSettings(k=1, init="given", max_iter=0)
@@ -37,7 +37,7 @@ _ONE_PASS = ModelSettings(k=1, init="given", max_iter=0)
 
 class Stage(NamedTuple):
     name: str
-    run: Callable[[], None]  # may be called again after a failure
+    run: Callable[[], None]
 
 
 class Job(ABC):
@@ -46,17 +46,19 @@ class Job(ABC):
     def __init__(self, config: Config, when: datetime, reporter: Reporter) -> None:
         self.template, self.config, self.when, self.reporter = config, dated(config, when), when, reporter
         self.workspace, self._stack = Workspace(self.config.output), ExitStack()
-        self._digest, self._resumed, self._dry = "", True, False
+        self._digest = ""
+        self._dry = False
         self._scratch: Scratch | None = None
+        self._checkpoints: Checkpoints | None = None
+        self._result: Result | None = None
+        self._in_use: list[Files] = []  # the inputs that are being read
 
     def __enter__(self) -> Self:
         self._stack.callback(self.workspace.close)
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        with self._stack:
-            if isinstance(error, InputError) and not self._resumed:  # bad input leaves nothing behind
-                self.workspace.checkpoints.remove()
+    def __exit__(self, *failure: object) -> None:
+        self._stack.close()
 
     @abstractmethod
     def _stages(self) -> Iterator[Stage]: ...
@@ -67,12 +69,34 @@ class Job(ABC):
 
     def stages(self) -> Iterator[Stage]:
         for name, run in self._stages():
+            yield Stage(name, self._explaining_failure()(run))
 
-            def guarded(run: Callable[[], None] = run) -> None:
-                with writing_to(self.workspace.output):
-                    run()
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        """Tells bad input from a fault that may pass. Checkpoints prove that all of the input was once read well."""
+        with writing_to(self.workspace.output):
+            try:
+                yield
+            except InputError as raised:
+                error = raised
+                try:
+                    self.require_unchanged_input()
+                except AccessError as cause:
+                    error = cause
+                if isinstance(error, AccessError) and self._checkpoints and self._checkpoints.exist():
+                    message = f"{str(error).rstrip('.')}. The work so far is kept: mend that, and run the same command."
+                    raise RunError(message) from None
+                raise error from None
 
-            yield Stage(name, guarded)
+    def require_unchanged_input(self) -> None:
+        """Refuses to go on with rows that may be a mix of two versions of the input."""
+        try:
+            for files in self._in_use:
+                files.require_unchanged()
+        except ChangedInputError:
+            if self._checkpoints:  # if the old input were put back, they would pass for its own
+                self._checkpoints.remove()
+            raise
 
     def run(self) -> Result:
         for stage in self.stages():
@@ -80,7 +104,8 @@ class Job(ABC):
         return self.result()
 
     def result(self) -> Result:
-        return open_result(self.workspace.output)
+        assert self._result
+        return self._result
 
     def dry_run(self) -> Iterator[str]:
         """The plan, in lines. Nothing is written."""
@@ -102,16 +127,14 @@ class Job(ABC):
         facts = [__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
         self._digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
         places = [place for files in inputs if files for place in files.originals]
-        if not self._dry and not self.workspace.opened:
-            self.workspace.check(places, self._digest)
-            self.workspace.open()
-            remove_abandoned()
-        self.workspace.check(places, self._digest)  # again, now that no other run can change it
+        self.workspace.check(places, self._digest)
         if self._dry:
             return FORGETFUL
-        journal = Checkpoints.open(self.workspace.checkpoints, self._digest, self.reporter)
-        self._resumed = bool(self.workspace.checkpoints.names())
-        return journal
+        self.workspace.open()
+        remove_abandoned()
+        self.workspace.check(places, self._digest)  # again, now that no other run can change it
+        self._checkpoints = Checkpoints.open(self.workspace.checkpoints, self._digest, self.reporter)
+        return self._checkpoints
 
     def _spool_folder(self) -> Place:
         if self.config.compute.scheduler in ("threads", "processes") or self._dry:
@@ -119,9 +142,7 @@ class Job(ABC):
                 self._scratch = Scratch()
                 self._stack.callback(self._scratch.close)
             return Place.of(str(self._scratch.path))
-        if (folder := self.workspace.own / "spool").local:
-            folder.fs.makedirs(folder.path, exist_ok=True)
-        return folder
+        return self.workspace.own / "spool"
 
     @cached_property
     def _spool(self) -> Spool:
@@ -139,7 +160,11 @@ class Job(ABC):
             threads=config.compute.workers or usable_cores(),
             memory=memory - LIBRARY_BYTES - spool_room(memory),
         )
+        if files:
+            self._in_use.append(files)
         loaded = load(config, files, request, earlier)
+        if files and (files.scratch or not files.is_read_in_place):  # the rest of the run reads a copy
+            self._in_use.pop().require_unchanged()
         for note in loaded.notes():
             self.reporter.note(note)
         if loaded.preparation.needs_statistics and not self._dry:
@@ -157,9 +182,9 @@ class Job(ABC):
 
     def _open(self, rows: Input, model: ModelSettings, files: Files | None) -> Dataset:
         plan_for(rows, model, self.config.compute)  # a job that cannot fit is refused before any cluster starts
-        read_there = files.places[:1] if files and files.format in (formats.ZARR, formats.NPY, formats.NETCDF) else []
+        read_there = files.places[:1] if files and files.is_read_in_place else []
         return open_dataset(
-            rows, model, self.config.compute, self._client, shared=[*read_there, self.workspace.witness]
+            rows, model, self.config.compute, self._client, shared=[*read_there, *self.workspace.witnesses]
         )
 
     def open(self, loaded: Loaded, model: ModelSettings) -> Dataset:
@@ -167,4 +192,7 @@ class Job(ABC):
 
     def publish(self, writer: Writer, attributes: dict[str, Any]) -> None:
         writer.finish(attributes | {"scheduled": self.when.isoformat()})
+        self.require_unchanged_input()
         self.workspace.publish(self._digest)
+        self._result = open_result(self.workspace.output)
+        self.workspace.finish()

@@ -1,15 +1,18 @@
 """The job that a config asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from kflock.config import Config
 from kflock.config.dates import run_time
 from kflock.config.loading import load_config, partial_config
+from kflock.engine.spill import Scratch
 from kflock.errors import InputError
 from kflock.progress import Reporter
-from kflock.results.stored import open_result
+from kflock.results.same_input import locate_again
+from kflock.results.stored import Result, open_result
 from kflock.stages.earlier import options_for
 from kflock.stages.job import Job
 from kflock.stages.single import SingleJob
@@ -42,3 +45,18 @@ def prediction_config(url: str, overrides: Mapping[str, Any]) -> Config:
     if stored.attributes["format_version"] == 1:  # it took every number as it stood
         carried["missing_values"] = []
     return load_config(None, {"input": carried, "model": model} | dict(overrides))
+
+
+@contextmanager
+def with_rows(url: str, result: Result, overrides: Mapping[str, Any], reporter: Reporter) -> Iterator[Result]:
+    """One of a sweep's runs, which keep no rows, with its input labelled again into a folder that goes afterwards."""
+    scratch = Scratch()
+    try:
+        fitted_on = {f"input.{key}": value for key, value in result.attributes["config"]["input"].items()}
+        fitted_on = {key: value for key, value in fitted_on.items() if value is not None and key != "input.scale"}
+        config = prediction_config(url, fitted_on | dict(overrides) | {"output.path": str(scratch.path / "rows.zarr")})
+        locate_again(result, config.input)
+        with make_job(config, reporter) as job:
+            yield job.run()
+    finally:
+        scratch.close()

@@ -14,6 +14,7 @@ from kflock.sources.files import Files
 from kflock.sources.names import listing
 from kflock.sources.opening import open_source
 from kflock.sources.preprocessing.codes import refuse_undeclared_codes
+from kflock.sources.preprocessing.empty_features import refuse_empty_features
 from kflock.sources.preprocessing.preparation import Preparation
 from kflock.sources.preprocessing.statistics import learn
 from kflock.sources.source import FittedInput, Request, Source
@@ -115,4 +116,7 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
         centers = earlier.outcome.centers if earlier and not earlier.metric.normalised else None
         inspect = functools.partial(refuse_undeclared_codes, source.rows.features, centers=centers)
         source = replace(source, rows=replace(source.rows, inspect=inspect))
-    return Loaded(files, source, replace(preparation, masked=source.masked), earlier)
+    preparation = replace(preparation, masked=source.masked)
+    if earlier:
+        refuse_empty_features(source.rows, preparation, earlier.features.shown_names, request.threads)
+    return Loaded(files, source, preparation, earlier)

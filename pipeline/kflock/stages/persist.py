@@ -9,14 +9,17 @@ from kflock.algorithms.glance import Extremes, glance
 from kflock.arrays import Floats, Labels
 from kflock.config import Config
 from kflock.engine import Block, Dataset, Input, together
+from kflock.faults import writing_to
+from kflock.results.export_folder import part_name
 from kflock.results.ids import write_ids
 from kflock.results.model import Model, Outcome
 from kflock.results.view import advice, make_view
 from kflock.results.workspace import Workspace
 from kflock.results.writing import RowArrays, Writer
+from kflock.sources.preprocessing.statistics import suits_log
 from kflock.stages.fitting import Fitting
 from kflock.stages.load import Loaded
-from kflock.storage import Place, writing_to
+from kflock.storage import Place
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class _Sink:
             from kflock.results.table_files import write_parquet
 
             ids = None if self.ids is None else self.ids[block.start : block.start + len(labels)]
-            with writing_to(self.export), (self.export / f"part-{block.index:08}.parquet").writing() as file:
+            with writing_to(self.export), (self.export / part_name(block.index)).writing() as file:
                 write_parquet(file, [row_table(block.start, ids, labels, distances)])
         return Extremes.of(self.k, block.start, labels, costs)
 
@@ -60,9 +63,14 @@ def persist(
     """`known` is the outcome to store where `fitting` only labels for a fit that is already done."""
     source = loaded.source
     arrays = (workspace.writer("rows") if source.grid else writer).row_arrays(len(data), data.source.block_rows)
-    sink = _Sink(arrays, config.model.k, workspace.export_parts, source.ids if workspace.export else None)
+    parts = workspace.export.staged if workspace.export else None
+    sink = _Sink(arrays, config.model.k, parts, source.ids if parts else None)
     runs: list[Any] = [fitting.label(sink), glance(data.source, sample_rows)]
-    (outcome, extremes), sample = data.run(together(runs))
+    # Only a fit of dense rows can follow advice on scaling.
+    is_advised = not (data.metric.normalised or data.source.sparse or (loaded.earlier and not config.model.max_iter))
+    if is_advised and loaded.preparation.scale != "log":
+        runs.append(suits_log(loaded.preparation))
+    (outcome, extremes), sample, *may_log = data.run(together(runs))
     outcome = known or outcome
     model = Model(config, loaded.features, loaded.preparation, replace(outcome, passes=outcome.passes + loaded.passes))
     dims = ("kind", "cluster", "rank")
@@ -74,4 +82,5 @@ def persist(
     writer.put("view/extreme_costs", np.abs(extremes.keys), dims)
     if view := make_view(model, sample.values):
         view.write(writer)
-    return Persisted(model, writer.put_model(model) | {"input": loaded.facts(), "advice": advice(model, view)}, sample)
+    notes = advice(model, view, any(may_log)) if is_advised else []
+    return Persisted(model, writer.put_model(model) | {"input": loaded.facts(), "advice": notes}, sample)

@@ -3,19 +3,18 @@
 import itertools
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 
 from kflock.algorithms.glance import glance
 from kflock.algorithms.scores import pair_distances, silhouette
-from kflock.config import Config, ModelSettings
+from kflock.config import Config, InputSettings, ModelSettings
 from kflock.config.dates import dated
 from kflock.config.loading import sweep_runs
 from kflock.config.secrets import public, redact
 from kflock.config.settings import PREVIOUS
 from kflock.engine import Dataset, Steps, together
-from kflock.errors import InputError
+from kflock.errors import AccessError, InputError
 from kflock.kernels import Centers, make_rows
 from kflock.progress import SILENT, Concern, Reporter
 from kflock.results.model import Model, Outcome
@@ -30,6 +29,7 @@ from kflock.stages.load import Loaded
 from kflock.stages.persist import persist
 
 _SIDE_BY_SIDE = 4  # runs that share each pass; more would crowd their bounds out of memory
+_LOCATING = {"path", "storage_options", "array"}  # the settings that decide which files are read
 
 
 @dataclass
@@ -56,13 +56,18 @@ class _Quiet(Reporter):
         self._run.warnings.append(message)
 
 
+def _key(settings: InputSettings, fields: set[str] | None = None) -> str:
+    """Equal for equal settings. Their own repr leaves out storage_options, which may lead to other rows."""
+    return repr(settings.model_dump(include=fields))
+
+
 class SweepJob(Job):
     def _groups(self) -> list[_Group]:
         groups: dict[str, _Group] = {}
         for number, (settings, config) in enumerate(sweep_runs(self.template)):
             if config.model.init == PREVIOUS:
                 raise InputError("A sweep compares fresh fits, so model.init cannot be previous.")
-            runs = groups.setdefault(repr((config.input, config.model.metric)), _Group([])).runs
+            runs = groups.setdefault(f"{_key(config.input)} {config.model.metric}", _Group([])).runs
             runs.append(Run(number, public(settings), dated(config, self.when), group=0))
         for number, group in enumerate(groups.values()):
             for run in group.runs:
@@ -73,10 +78,13 @@ class SweepJob(Job):
         self._all, self._read = self._groups(), dict[str, Loaded]()
         self._files: dict[str, Files | InputError | None] = {}
         for settings in (group.runs[0].config.input for group in self._all):
-            try:
-                self._files[settings.path] = locate(settings)
-            except InputError as error:
-                self._files[settings.path] = error
+            if (key := _key(settings, _LOCATING)) not in self._files:
+                try:
+                    self._files[key] = locate(settings)
+                except AccessError:
+                    raise
+                except InputError as error:
+                    self._files[key] = error
         starts = {run.config.model.init: run.config for group in self._all for run in group.runs}
         inputs = [files for files in self._files.values() if not isinstance(files, InputError)]
         self._journal = self.begin(inputs, [self._stamp_of_start(config) for config in starts.values()])
@@ -86,9 +94,10 @@ class SweepJob(Job):
         return origin.model() if origin else None
 
     def _stamp_of_start(self, config: Config) -> str | None:
-        with suppress(InputError):  # its runs fail when their turn comes
+        try:
             return stamp_of_start(config, self._earlier(config))
-        return None
+        except InputError:  # its runs fail when their turn comes
+            return None
 
     def _stages(self) -> Iterator[Stage]:
         yield Stage("prepare", self._begin)
@@ -107,13 +116,17 @@ class SweepJob(Job):
 
     def _loaded_for(self, group: _Group) -> Loaded:
         config = group.runs[0].config
-        if isinstance(files := self._files[config.input.path], InputError):
+        if isinstance(files := self._files[_key(config.input, _LOCATING)], InputError):
             raise files
-        if (key := repr(config.input)) not in self._read:
+        if (key := _key(config.input)) not in self._read:
             self._read[key] = self.load(config, files, None)
         return self._read[key]
 
     def _fail(self, runs: list[Run], error: InputError) -> None:
+        """Goes on without these runs, unless the fault may pass: one of them might then be the best."""
+        if isinstance(error, AccessError):
+            raise error
+        self.require_unchanged_input()
         for run in runs:
             run.error = redact(str(error))
         if all(run.error for group in self._all for run in group.runs):
@@ -183,7 +196,7 @@ class SweepJob(Job):
                 run.labels = rows.nearest(Centers(run.model.points)).labels
                 run.silhouette = silhouette(distances, run.labels)
         if group is not self._all[0]:
-            group.data.close()  # the best run comes from the first group unless all of that failed
+            group.data.close()  # the best run nearly always comes from the first group
 
     def _persist(self) -> None:
         self.reporter.stage("persist")

@@ -14,7 +14,7 @@ from kflock.errors import InputError
 from kflock.sources.arrays import cf, times
 from kflock.sources.arrays.lazy import from_zarr
 from kflock.sources.arrays.matrices import from_matrix, require_numbers
-from kflock.sources.arrays.stored import Arrays, StoredArray, open_netcdf, open_zarr
+from kflock.sources.arrays.stored import Arrays, StoredArray, open_netcdf, open_zarr, with_every_chunk_required
 from kflock.sources.files import Files
 from kflock.sources.names import listing
 from kflock.sources.source import Coordinate, Grid, Request, Source
@@ -25,6 +25,7 @@ _SLAB_BYTES = 32e6  # of whole rows, read at a time
 def read_zarr(files: Files, request: Request) -> Source:
     """Reads a Zarr array, or some arrays of a group."""
     arrays, chosen = open_zarr(files.places[0], request.settings.array)
+    arrays |= {name: with_every_chunk_required(arrays[name], files.infos) for name in chosen}
     array = arrays[chosen[0]]
     require_numbers(array.values, files.root)
     if len(chosen) > 1 or array.has_dims or len(array.dims) > 2 or request.settings.feature_dims is not None:
@@ -108,12 +109,10 @@ def _as_coordinate(stored: StoredArray) -> Coordinate:
 def _coordinates(arrays: Arrays, path: str) -> dict[str, Coordinate]:
     """The coordinates and the CRS of an array. Each is in its own group, or else in the nearest above that fits."""
     array = arrays[path]
-    names = [*array.dims, *str(array.attributes.get("coordinates", "")).split(), "spatial_ref", "crs"]
-    names += str(array.attributes.get("grid_mapping", "")).split()[:1]
     steps = path.split("/")[:-1]
     groups = ["/".join(steps[:depth]) for depth in range(len(steps), -1, -1)]
     found = {}
-    for name in names:
+    for name in array.coordinate_names:
         candidates = (arrays.get(posixpath.join(group, name)) for group in groups)
         fitting = (
             each for each in candidates if each and each is not array and each.sizes.items() <= array.sizes.items()

@@ -11,12 +11,12 @@ from sklearn.datasets import load_svmlight_file
 
 from kflock.arrays import Matrix
 from kflock.errors import InputError
+from kflock.faults import reading_from
 from kflock.sources.arrays.matrices import from_matrix
 from kflock.sources.files import Files
 from kflock.sources.parts import Parts, SparseParts
 from kflock.sources.source import ARRAY_SETTINGS, MOST_FEATURES, Request, Source
 from kflock.sources.tables.lines import open_text
-from kflock.storage import reading_from
 
 _DENSE_SHARE = 0.5  # of cells stored, from which dense rows take less memory, and can be scaled
 

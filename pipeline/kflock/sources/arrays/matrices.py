@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from kflock.arrays import Indices, Matrix, is_sparse
+from kflock.arrays import Matrix, is_sparse
 from kflock.engine import Input
 from kflock.errors import InputError
 from kflock.sources.names import Columns
 from kflock.sources.parts import Parts, SparseParts
 from kflock.sources.preprocessing.codes import float_type, number_codes, without_codes
+from kflock.sources.preprocessing.empty_features import empty_columns
 from kflock.sources.reading import EMPTY, MissingValues, Reading
 from kflock.sources.selection import select
 from kflock.sources.source import MOST_FEATURES, MOST_SPARSE_FEATURES, TABLE_SETTINGS, Request, Source, require_shape
-
-_FIRST_ROWS = 64  # that are searched for a value in each column; usually they settle it
-_SEARCHED_CELLS = 1 << 22  # at a time, after that
 
 
 def require_numbers(array: Any, what: object) -> None:
@@ -54,26 +52,6 @@ def with_codes_replaced(values: Any, missing_values: MissingValues | None) -> An
     return values.map_blocks(replace, dtype=dtype) if hasattr(values, "dask") else replace(values)
 
 
-def _empty_columns(values: Any, columns: Indices, threads: int) -> Indices:
-    """Those of some columns that hold nothing but NaN. It reads only until each of the others has shown a value."""
-    if values.dtype.kind != "f" or hasattr(values, "nnz"):
-        return columns[:0]
-    rows, width = values.shape
-    is_lazy = hasattr(values, "dask")
-    start = 0
-    while len(columns) and start < rows:
-        if not start:
-            stop = _FIRST_ROWS
-        elif is_lazy:  # Dask streams any range, and reads each chunk whole
-            stop = max(4 * start, values.chunks[0][0])
-        else:
-            stop = start + max(_SEARCHED_CELLS // width, 1)
-        are_empty = np.isnan(values[start:stop][:, columns]).all(0)
-        columns = columns[are_empty.compute(scheduler="threads", num_workers=threads) if is_lazy else are_empty]
-        start = stop
-    return columns
-
-
 def from_matrix(
     values: Any,
     request: Request,
@@ -95,7 +73,7 @@ def from_matrix(
     else:
         features = np.delete(np.arange(columns.width), list(reasons))
         if not request.fitted:
-            empty = _empty_columns(values, features, request.threads)
+            empty = empty_columns(values, features, request.threads)
             reasons |= dict.fromkeys(empty.tolist(), EMPTY)
             features = features[~np.isin(features, empty)]
     if not len(features) and EMPTY in reasons.values():

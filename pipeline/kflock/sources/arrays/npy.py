@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kflock.errors import InputError
-from kflock.storage import Place, reading_from
+from kflock.faults import reading_from
+from kflock.storage import Place
 
 _HEADER_BYTES = 1 << 16  # fetched at a time from a remote store
 
@@ -22,6 +23,7 @@ class NpyFile:
     dtype: np.dtype[Any]
     by_column: bool = False  # in Fortran's order
     offset: int = 0
+    is_own: bool = False  # so that it may be mapped: if a mapped file is cut short, reading it kills the process
 
     @staticmethod
     def open(place: Place) -> NpyFile:
@@ -52,14 +54,16 @@ class NpyFile:
             return self._read_parts_of_rows(ranges[0], ranges[1])[(slice(None), slice(None), *slices[2:])]
 
     def _read_rows(self, rows: range) -> Any:
-        """Local files are mapped anew for each range, since mapped pages count as memory until they are let go."""
+        """A file is mapped anew for each range, since mapped pages count as memory until they are let go."""
         shape = (len(rows), *self.shape[1:])
         row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         start = self.offset + rows.start * row_bytes
-        if self.place.local:
+        if not self.place.local:
+            content = self.place.fs.cat_file(self.place.path, start=start, end=start + len(rows) * row_bytes)
+            return np.frombuffer(content, self.dtype).reshape(shape)
+        if self.is_own:
             return np.asarray(np.memmap(self.place.path, self.dtype, "r", start, shape))
-        content = self.place.fs.cat_file(self.place.path, start=start, end=start + len(rows) * row_bytes)
-        return np.frombuffer(content, self.dtype).reshape(shape)
+        return np.fromfile(self.place.path, self.dtype, math.prod(shape), offset=start).reshape(shape)
 
     def _read_parts_of_rows(self, rows: range, columns: range) -> Any:
         column_bytes = math.prod(self.shape[2:]) * self.dtype.itemsize

@@ -2,12 +2,15 @@
 
 import base64
 import posixpath
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kflock.errors import InputError
+from kflock.sources.arrays import classic_netcdf
+from kflock.sources.formats import ZARR_MARKS
 from kflock.sources.names import listing
 from kflock.storage import Place
 
@@ -50,6 +53,12 @@ class StoredArray(NamedTuple):
     def sizes(self) -> dict[str, int]:
         return dict(zip(self.dims, self.values.shape, strict=True))
 
+    @property
+    def coordinate_names(self) -> list[str]:
+        """The names that its coordinates and its CRS may have."""
+        names = [*self.dims, *str(self.attributes.get("coordinates", "")).split(), "spatial_ref", "crs"]
+        return names + str(self.attributes.get("grid_mapping", "")).split()[:1]
+
 
 type Arrays = dict[str, StoredArray]  # by path in the store
 
@@ -77,6 +86,20 @@ def from_zarr_array(array: Any, group_attributes: Any = None) -> StoredArray:
     return StoredArray(array, dims, attributes, dict(zip(dims, array.chunks, strict=True)), fill, bool(names))
 
 
+def chunk_keys(array: Any) -> Iterator[str]:
+    """The files in its store that a Zarr array has, unless they hold nothing but its fill value."""
+    grid = [-(-size // chunk) for size, chunk in zip(array.shape, array.shards or array.chunks, strict=True)]
+    for index in np.ndindex(*grid):
+        yield posixpath.join(array.path, array.metadata.encode_chunk_key(index))
+
+
+def with_every_chunk_required(array: StoredArray, files: Container[str]) -> StoredArray:
+    """If all its chunks are among these files, one that cannot be found later is an error, and not read as fill."""
+    if array.values.shards or not all(key in files for key in chunk_keys(array.values)):
+        return array
+    return array._replace(values=array.values.with_config({"read_missing_chunks": False}))
+
+
 def _zarr_members(group: Any, prefix: str = "", nested: bool = True) -> Arrays:
     import zarr
 
@@ -89,21 +112,49 @@ def _zarr_members(group: Any, prefix: str = "", nested: bool = True) -> Arrays:
     return arrays
 
 
+def _members_on_web(place: Place, asked: tuple[str, ...] | None) -> Arrays:
+    """Without consolidated metadata, a web server tells only of what is asked for by name, or linked from its page."""
+    import zarr
+
+    group = zarr.open_group(place.zarr_store(read_only=True), mode="r")
+    if group.metadata.consolidated_metadata:
+        return _zarr_members(group)
+    arrays: Arrays = {}
+    waiting = [name.strip("/") for name in asked or place.names() if name not in ("", ".", "..", *ZARR_MARKS)]
+    while waiting:
+        if (path := waiting.pop()) not in arrays and isinstance(member := group.get(path), zarr.Array):
+            arrays[path] = from_zarr_array(member, group.attrs)
+            waiting += [posixpath.join(posixpath.dirname(path), name) for name in arrays[path].coordinate_names]
+    return arrays
+
+
+def _members(place: Place, asked: tuple[str, ...] | None, nested: bool = True) -> Arrays:
+    """A group's arrays. Where folders can be listed, consolidated metadata is passed over, since it may be stale."""
+    import zarr
+
+    if place.on_web:
+        return _members_on_web(place, asked)
+    group = zarr.open_group(place.zarr_store(read_only=True), mode="r", use_consolidated=False)
+    return _zarr_members(group, nested=nested)
+
+
 def open_zarr(place: Place, asked: tuple[str, ...] | None) -> tuple[Arrays, list[str]]:
     """The arrays of a store, and which to read. One that is named by its own path keeps its coordinates."""
     import zarr
 
     node = zarr.open(place.zarr_store(read_only=True), mode="r")
     if isinstance(node, zarr.Group):
-        arrays = _zarr_members(zarr.open_group(node.store, mode="r", use_consolidated=False))
+        arrays = _members(place, asked)
         top = {name: array for name, array in arrays.items() if "/" not in name}
         is_a_dataset = any(array.has_dims for array in top.values())  # whose subgroups are overviews or the like
         return arrays, choose_arrays(top if is_a_dataset and not asked else arrays, asked, place)
     array = from_zarr_array(node)
     if array.has_dims:
         with suppress(FileNotFoundError, PermissionError, zarr.errors.BaseZarrError):  # it stands alone
-            group = zarr.open_group(place.parent.zarr_store(read_only=True), mode="r", use_consolidated=False)
-            return {place.name: array} | _zarr_members(group, nested=False), [place.name]
+            beside = _members(place.parent, (place.name,), nested=False)
+            if place.name in beside:
+                array = array._replace(attributes=beside[place.name].attributes)  # with those of its group
+            return beside | {place.name: array}, [place.name]
     return {place.name: array}, [place.name]
 
 
@@ -115,8 +166,10 @@ def open_netcdf(place: Place, asked: tuple[str, ...] | None) -> tuple[Arrays, li
         ("decode_times", "decode_timedelta", "decode_coords", "mask_and_scale", "cache"), False
     )
     file = place.path if place.local else place.fs.open(place.path, "rb")
+    unmapped = {}
     if place.fs.cat_file(place.path, start=0, end=3) == b"CDF":
         groups = {"/": xr.open_dataset(file, engine="scipy", chunks=None, **raw)}
+        unmapped = classic_netcdf.variables_of(place) if place.local else {}
     else:
         try:
             import h5netcdf  # noqa: F401
@@ -134,7 +187,7 @@ def open_netcdf(place: Place, asked: tuple[str, ...] | None) -> tuple[Arrays, li
             attributes = _with_inherited(variable.attrs, group.attrs)
             chunks = variable.encoding.get("preferred_chunks", {})
             arrays[posixpath.join(path, str(name))[1:]] = StoredArray(
-                variable, dims, attributes, chunks, fill, has_dims
+                unmapped.get(str(name), variable), dims, attributes, chunks, fill, has_dims
             )
     return arrays, choose_arrays(arrays, asked, place)
 

@@ -1,5 +1,7 @@
 """What is done to rows before they are measured: missing values and scaling. A result stores it for `predict`."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,6 +14,8 @@ from kflock.metrics import Metric
 
 if TYPE_CHECKING:  # reading a result needs no kernels, which are slow to import
     from kflock.engine import Input
+
+LOG_BOUND = -1.0  # log1p needs values above it
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Preparation:
             raise InputError(
                 "Sparse rows and documents cannot be centred or filled. Unset input.missing and input.scale."
             )
-        return replace(source, prepare=self._prepare_rows, widened=self.missing == "mean" or self.scale != "none")
+        prepare = functools.partial(self._prepare_rows, source.features)
+        return replace(source, prepare=prepare, widened=self.missing == "mean" or self.scale != "none")
 
     def complete(self, values: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
         """The rows with missing cells filled, and which rows to keep. Those left out become zeros."""
@@ -49,17 +54,21 @@ class Preparation:
             values = np.where(holes, self.fill, values)
         return (np.where(lost[:, None], 0, values), ~lost) if lost.any() else (values, None)
 
+    def require_loggable(self, values: Matrix, start: int, features: Sequence[str] | None) -> None:
+        """Refuses a value that has no logarithm, where one is needed. `start` is the first row's number."""
+        if self.scale == "log" and (too_low := values <= LOG_BOUND).any():
+            from kflock.engine.blocks import cell_name
+
+            row, column = divmod(int(too_low.argmax()), values.shape[1])
+            raise InputError(
+                f"input.scale: log needs values above -1, but the input has {values[row, column]:g} at "
+                f"{cell_name(start + row, column, features)}. "
+                "Mend or remove that row, or fit with input.scale: standard."
+            )
+
     def logged(self, values: Matrix) -> Floats:
         wide: Floats = values.astype(np.float64)
-        if self.scale != "log":
-            return wide
-        if (wide <= -1).any():
-            column = int((wide <= -1).any(0).argmax())
-            raise InputError(
-                f"input.scale: log needs values above -1, but feature {column} (from 0) holds "
-                f"{np.nanmin(wide[:, column]):g}. Use scale: standard."
-            )
-        return np.log1p(wide, out=wide)
+        return np.log1p(wide, out=wide) if self.scale == "log" else wide
 
     def _scaled(self, values: Matrix) -> Matrix:
         if self.shift is None or self.spread is None:
@@ -69,14 +78,19 @@ class Preparation:
         values /= self.spread
         return values
 
-    def _prepare_rows(self, values: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
+    def _prepare_rows(
+        self, features: Sequence[str] | None, values: Matrix, start: int
+    ) -> tuple[Matrix, NDArray[np.bool_] | None]:
         values, kept = self.complete(values)
+        self.require_loggable(values, start, features)
         return self._scaled(values), kept
 
     def prepare_centers(self, stored: Floats, metric: Metric) -> Floats:
         """Unit vectors are stored as they are used."""
         if metric.normalised or self.shift is None or stored.shape[1:] != self.shift.shape:
             return stored
+        if self.scale == "log" and (stored <= LOG_BOUND).any():
+            raise InputError("input.scale: log needs values above -1, but the initial centres hold lower ones.")
         prepared: Floats = self._scaled(stored)
         return prepared
 

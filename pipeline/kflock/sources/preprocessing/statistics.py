@@ -9,7 +9,7 @@ import numpy as np
 from kflock.arrays import Floats, is_sparse
 from kflock.engine import Block, Pass, Steps
 from kflock.errors import InputError
-from kflock.sources.preprocessing.preparation import Preparation
+from kflock.sources.preprocessing.preparation import LOG_BOUND, Preparation
 
 
 class Moments(NamedTuple):
@@ -29,9 +29,10 @@ class Moments(NamedTuple):
         return Moments(weight, self.mean + gap * share, self.squares + other.squares + gap * gap * self.weight * share)
 
 
-def _moments(preparation: Preparation, block: Block) -> Moments:
+def _moments(preparation: Preparation, features: Any, block: Block) -> Moments:
     assert not is_sparse(block.rows.values)
     values, kept = preparation.complete(np.ascontiguousarray(block.rows.values))  # the layout fixes the order of sums
+    preparation.require_loggable(values, block.start, features)
     values, weights = (
         preparation.logged(values),
         block.weigh(np.ones(len(values)) if kept is None else kept.astype(np.float64)),
@@ -49,7 +50,7 @@ def learn(preparation: Preparation, features: Any) -> Steps[Preparation]:
     """Take means and spreads from a data set of unprepared rows."""
     learnt = preparation
     if preparation.missing == "mean" and preparation.fill is None:
-        moments: Moments = yield Pass(functools.partial(_moments, replace(preparation, scale="none")))
+        moments: Moments = yield Pass(functools.partial(_moments, replace(preparation, scale="none"), features))
         if not moments.weight.all():
             column = int(moments.weight.argmin())
             raise InputError(
@@ -58,9 +59,23 @@ def learn(preparation: Preparation, features: Any) -> Steps[Preparation]:
             )
         learnt = replace(preparation, fill=moments.mean)
     if preparation.scale != "none" and preparation.shift is None:
-        moments = yield Pass(functools.partial(_moments, learnt))
+        moments = yield Pass(functools.partial(_moments, learnt, features))
         spread = moments.deviation
         learnt = replace(
             learnt, shift=moments.mean, spread=np.where(spread > 1e-13 * np.abs(moments.mean), spread, 1.0)
         )
     return learnt
+
+
+def _count_unloggable(bounds: Floats | float, block: Block) -> int:
+    values = block.rows.values
+    return int(len(values) > 0 and values.min() <= np.max(bounds) and (values <= bounds).any())
+
+
+def suits_log(preparation: Preparation) -> Steps[bool]:
+    """Whether `scale: log` would take the dense rows that were prepared in this other way."""
+    bounds: Floats | float = LOG_BOUND
+    if preparation.shift is not None and preparation.spread is not None:
+        bounds = (LOG_BOUND - preparation.shift) / preparation.spread
+    blocks: int = yield Pass(functools.partial(_count_unloggable, bounds))
+    return not blocks

@@ -32,7 +32,8 @@ def _pattern(decimal: str | None) -> str:
     sign = f"[-+{_MINUS}]"
     gap = "[ \u00a0\u202f]?"
     amount = f"(?:{sign}?[{CURRENCIES}]{gap}|[{CURRENCIES}]{gap}{sign}){digits}|{sign}?{digits}{gap}[{_UNITS}]"
-    return f"{sign}?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)|{amount}|true|false"
+    scientific = f"(?:[0-9]+(?:{mark}[0-9]*)?|{mark}[0-9]+)e[-+]?[0-9]+"  # which nobody groups
+    return f"{sign}?(?:{digits}|{scientific}|inf|infinity)|{amount}|true|false"
 
 
 NUMBER = {decimal: _pattern(decimal) for decimal in (".", ",", None)}

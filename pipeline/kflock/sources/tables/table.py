@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from kflock.config import InputSettings
 from kflock.errors import InputError
+from kflock.faults import reading_from
 from kflock.sources import arrow, formats
 from kflock.sources.data_file import DataFile
 from kflock.sources.files import Files
@@ -17,7 +18,6 @@ from kflock.sources.reading import Reading
 from kflock.sources.source import Request
 from kflock.sources.tables.part import AS_TEXT, FEWEST_HEAD_ROWS, Batch, EmptyFileError, Part, Span, Usual, head_rows
 from kflock.sources.threads import map_ahead
-from kflock.storage import reading_from
 
 _MOST_THREADS = 16  # beyond this, storage or the interpreter lock is the limit
 _THREAD_BYTES = 60e6  # a stretch, Arrow's parse of it, and two batches of numbers
