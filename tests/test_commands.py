@@ -118,6 +118,7 @@ def test_workers_export_parts(cli):
         ("input.storage_options=&a {b: *a}", "nested more than"),
         pytest.param("model.seed=" + "9" * 5000, "digits", id="digits"),
         pytest.param(f"sweep={{model.k: '2..{'9' * 5000}'}}", "must be", id="range"),
+        ('output.export="\\0"', "no NUL"),
         ("model.max_iter=1e400", "finite"),
         ("model.batch_size=1e30", "model.batch_size"),
         ("compute.memory=1e400", "finite"),

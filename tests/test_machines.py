@@ -4,12 +4,14 @@ import ntpath
 import os
 import pathlib
 import sys
+import tempfile
 
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from kflock import resources, storage
 from kflock.storage import Place
+from kflock_flows import launching
 
 KERNEL = """
 from kflock.kernels.jit import kernel
@@ -46,11 +48,16 @@ def test_a_compile_cache_gives_only_whole_code_for_these_types_and_this_processo
     assert run_kernel() == 2
 
 
-def test_a_user_with_no_name(cli, monkeypatch):
-    monkeypatch.setattr(os, "getuid", lambda: 54321, raising=False)
-    for name in ("LOGNAME", "USER", "LNAME", "USERNAME", "HOME"):
-        monkeypatch.delenv(name, raising=False)
+def test_a_user_with_no_name_and_no_home(cli, monkeypatch, tmp_path):
+    def no_entry(user):
+        raise KeyError(user)
+
+    monkeypatch.setattr(pytest.importorskip("pwd"), "getpwuid", no_entry)
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert "Stored in" in cli("fit", "example://digits", "-k", 3, "-o", "out.zarr").out
+    launching._give_prefect_a_home()
+    assert pathlib.Path.home().parent == tmp_path
 
 
 @pytest.mark.parametrize(

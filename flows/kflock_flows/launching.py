@@ -23,6 +23,7 @@ from kflock.config.secrets import public
 from kflock.config.settings import ScheduleSettings
 from kflock.errors import InputError, RunError
 from kflock.progress import Reporter
+from kflock.resources import private_folder
 from kflock.results.stored import Result
 
 _NO_USAGE_DATA = {
@@ -31,6 +32,17 @@ _NO_USAGE_DATA = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
 _USUAL_PORT, _SERVER_START_SECONDS, _CHECKED_RUNS = 4200, 120, 500
+
+
+def _give_prefect_a_home() -> None:
+    """In a container, a user may have no home folder, or one that cannot be written to."""
+    try:
+        home = Path.home()
+    except RuntimeError:
+        home = private_folder()
+        os.environ["HOME"] = str(home)  # Prefect asks for it on import, whatever PREFECT_HOME says
+    if "PREFECT_HOME" not in os.environ and not os.access(home, os.W_OK) and not (home / ".prefect").is_dir():
+        os.environ["PREFECT_HOME"] = str(private_folder() / ".prefect")
 
 
 def _parameters(config: str, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +73,7 @@ def _require_api(url: str) -> None:
 
 def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter: Reporter) -> Result:
     run_time(load_config(config, overrides), date)
+    _give_prefect_a_home()
     # The embedded server's log is of no use here, and at shutdown it holds tracebacks of its own cancelled work.
     os.environ.update(
         _NO_USAGE_DATA
@@ -158,6 +171,7 @@ def _deployment_name(config: Path) -> str:
 
 def serve_flow(config: str, overrides: dict[str, Any]) -> None:
     os.environ.update(_NO_USAGE_DATA)
+    _give_prefect_a_home()
     settings = load_config(config, overrides)
     if not settings.schedule:
         raise InputError('serve needs a schedule in the config, such as schedule: {cron: "0 2 * * *", timezone: UTC}.')

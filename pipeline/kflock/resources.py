@@ -1,12 +1,15 @@
-"""The cores and memory that a process may use."""
+"""The cores, memory and temporary folder that a process may use."""
 
 import functools
 import math
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from kflock.errors import RunError
 
 if TYPE_CHECKING:
     from kflock.config import ComputeSettings
@@ -58,6 +61,16 @@ def usable_cores() -> int:
     quotas = [*_cgroup_numbers("cpu", "cpu.max"), *_cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     limits = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
     return min([os.process_cpu_count() or 1, *limits])
+
+
+def private_folder() -> Path:
+    """This user's temporary folder. It goes by number, since in a container a user may have no name."""
+    user = os.getuid() if hasattr(os, "getuid") else None  # on Windows, each user has a temporary folder anyway
+    folder = Path(tempfile.gettempdir(), f"kflock-{'own' if user is None else user}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if user and folder.lstat().st_uid != user:  # root's files may be mapped to another owner
+        raise RunError(f"{folder} belongs to another user. Remove it, or point TMPDIR at a folder of your own.")
+    return folder
 
 
 def memory_budget(compute: ComputeSettings) -> int:

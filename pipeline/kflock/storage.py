@@ -19,6 +19,7 @@ from kflock.config.secrets import public_url, redact, remember
 from kflock.errors import InputError
 from kflock.faults import true_error
 
+_LONGEST_NAME = 255  # characters, on every usual file system
 _SYNC_SECONDS = 0.2  # between syncs of a growing file: a small one is done before the first
 
 
@@ -35,6 +36,8 @@ class Place:
         try:
             if "://" not in url:  # fsspec would read "::" in a file's name as a chain of URLs
                 path = os.path.normpath(Path(url).expanduser().absolute())
+                if "\0" in path or max(map(len, PurePath(path).parts)) > _LONGEST_NAME:
+                    raise ValueError(f"a name may have at most {_LONGEST_NAME} characters, and no NUL")
                 return Place(fsspec.filesystem("file"), PurePath(path).as_posix())
             fs, path = fsspec.core.url_to_fs(url, use_listings_cache=False, **(storage_options or {}))
         except (ImportError, ValueError, TypeError, RuntimeError) as error:

@@ -365,5 +365,7 @@ def test_postcodes_are_no_features_and_the_summary_says_so(cli):
 
 
 def test_a_point_before_an_exponent_marks_decimals(kf):
-    np.savetxt("t.csv", ROWS + 1, delimiter=",", fmt="%.3e")
-    np.testing.assert_allclose(kf.reads("t.csv")["centers"].mean(0), ROWS.mean(0) + 1, atol=1e-3)
+    rows = np.random.default_rng(0).uniform(1, 9, (60, 4)).round(3)
+    np.savetxt("t.csv", rows, delimiter=",", fmt="%.3e")
+    result = kf.fit("t.csv")
+    np.testing.assert_allclose(result["sizes"] @ result["centers"], rows.sum(0))

@@ -1,23 +1,17 @@
 """Local disk for rows that are slow to read again and do not fit in memory."""
 
-import os
 import shutil
-import tempfile
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kflock.arrays import Matrix, is_sparse, size_of
+from kflock.resources import private_folder
 
 _DISK_KEPT_FREE = 2_000_000_000
-
-
-def _base() -> Path:
-    """This user's folder. It goes by number, since in a container a user may have no name."""
-    user = os.getuid() if hasattr(os, "getuid") else "own"  # on Windows, each has a temporary folder
-    return Path(tempfile.gettempdir(), f"kflock-{user}")
 
 
 class Scratch:
@@ -26,15 +20,15 @@ class Scratch:
     def __init__(self) -> None:
         from distributed.diskutils import WorkSpace
 
-        _base().mkdir(mode=0o700, exist_ok=True)
-        folder = WorkSpace(str(_base())).new_work_dir(prefix="spill-")  # also removes those whose owner died
+        folder = WorkSpace(str(private_folder())).new_work_dir(prefix="spill-")  # also removes those whose owner died
         self.path = Path(folder.dir_path)
         self.close = weakref.finalize(self, folder.release)
 
 
 def remove_abandoned() -> None:
-    if any(_base().glob("spill-*")):
-        Scratch().close()
+    with suppress(OSError):  # a run that needs no temporary folder may do without one
+        if any(private_folder().glob("spill-*")):
+            Scratch().close()
 
 
 class Spill:
