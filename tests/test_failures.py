@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -19,6 +20,7 @@ from kflock.config.loading import load_config
 from kflock.engine import plan
 from kflock.progress import SILENT
 from kflock.results import checkpoints
+from kflock.results.export_folder import ExportFolder
 from kflock.results.stored import open_result
 from kflock.results.workspace import Workspace
 from kflock.stages import job
@@ -298,3 +300,49 @@ except Interrupted as stop:
     sys.exit(stop.acknowledge())
 """)
     assert spawn(module="swallower").wait() == 128 + signal.SIGTERM
+
+
+def fail(*args):
+    raise OSError(errno.EIO, "Input/output error")
+
+
+@pytest.mark.parametrize("init", ["previous", "out.zarr"])
+def test_a_rerun_never_starts_from_its_own_result(init, cli, monkeypatch):
+    args = *fit_args("in.npy"), "--overwrite", "--set", "output.export=parts"
+    np.save("in.npy", blobs(500, 2, 3, spread=1))
+    cli(*args)
+    shutil.copytree("out.zarr", "first")
+    np.save("in.npy", blobs(700, 2, 3, spread=2))
+    args = *args, "--set", f"model={{init: {init}, max_iter: 2}}"
+    cli(*args)
+    unbroken = stored("out.zarr")
+    shutil.rmtree("out.zarr")
+    Path("first").rename("out.zarr")
+    with monkeypatch.context() as patch:
+        patch.setattr(ExportFolder, "publish", fail)
+        for _ in range(2):
+            cli(*args, status=1)
+    cli(*args)
+    assert_same_result(stored("out.zarr"), unbroken)
+    assert stored("out.zarr")["drift"] == unbroken["drift"]
+    assert not Path("out.zarr.kflock").exists()
+
+
+def test_other_files_in_a_zarr_group_may_change_during_a_run(cli, before_persist):
+    group = zarr.create_group("in.zarr")
+    group.create_array("a", data=blobs(500, 2, 3))
+    before_persist(lambda: (group.create_array("b", data=np.ones(3)), Path("in.zarr/a/.DS_Store").touch()))
+    cli(*fit_args("in.zarr"), "--set", "input.array=a")
+    assert len(stored("out.zarr")["labels"]) == 500
+
+
+def test_the_rerun_of_a_first_night_seeds_afresh_again(cli, monkeypatch):
+    np.save("in.npy", blobs(500, 2, 3, spread=1))
+    args = *fit_args("in.npy"), "--set", "output.export=parts", "--set", "model.init=previous"
+    with monkeypatch.context() as patch:
+        patch.setattr(ExportFolder, "publish", fail)
+        cli(*args, status=1)
+    first = stored("out.zarr")
+    cli(*args)
+    assert_same_result(stored("out.zarr"), first)
+    assert "drift" not in stored("out.zarr")

@@ -27,13 +27,23 @@ def test_a_login_is_hidden_whatever_it_holds(login):
 @pytest.mark.parametrize(
     "start", ["https://host/x.csv", "HTTP://host:80/x", "s3://b/x.csv", "zip://a::https://h/x.zip"]
 )
-@pytest.mark.parametrize("query", ["T0KENT0KEN", "a=it's&sig=T0KENT0KEN", 'a="b"&T0KENT0KEN', "to=me@x&s=a/T0KENT0KEN"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "T0KENT0KEN",
+        "T0KEN/T0KEN",
+        "a.b.tokentok",
+        "a=it's&sig=T0KENT0KEN",
+        'a="b"&T0KENT0KEN',
+        "to=me@x&s=a/T0KENT0KEN",
+    ],
+)
 def test_a_whole_query_is_hidden(start, query):
     assert public(f"{start}?{query}") == f"{start}?***"
     assert redact(f"Could not read '{start}?{query}': 500.") == f"Could not read '{start}?***': 500."
 
 
-@pytest.mark.parametrize("url", ["ftp://me:a?b=T0KEN@host/x.csv", "http://[2001:db8::1]/x?to=me@x&sig=T0KEN"])
+@pytest.mark.parametrize("url", ["https://me:a?b=T0KEN@host/x.csv", "http://[2001:db8::1]/x?to=me@x&sig=T0KEN"])
 def test_where_a_password_or_a_query_may_be_meant_both_are_hidden(url):
     assert public(url) == redact(url) == url.partition(":")[0] + "://***"
 
@@ -51,6 +61,7 @@ def test_any_query_of_a_given_url_is_hidden(before, after):
         "abfss://container@account.dfs.core.windows.net/x.csv",
         "s3://bucket/part-?.parquet",
         "s3://bucket/day-??/year=2027/*.csv",
+        "s3://bucket/y=202?-m=01/a.csv",
         "example://blobs?rows=1000000",
         "/data/what?really=yes.csv",
     ],
@@ -66,3 +77,13 @@ def test_a_pickled_model_holds_its_labels_but_no_storage_options(top, cli):
     pickled = pickle.dumps(kflock.load(f"{top}/out.zarr", {"secret": "hunter2hunter2"}))
     assert b"hunter2" not in pickled
     np.testing.assert_array_equal(pickle.loads(pickled).labels_, stored(f"{top}/out.zarr")["labels"])
+
+
+def test_a_plain_word_in_a_query_is_not_hidden_elsewhere():
+    remember("https://host/x.csv?download")
+    assert redact("downloads/out.zarr") == "downloads/out.zarr"
+
+
+def test_a_usage_error_hides_the_query_of_the_argument_that_it_quotes(cli):
+    said = cli("show", "out.zarr", "http://127.0.0.1:1/x.csv?T0KENT0KEN", status=2)
+    assert "x.csv?***" in said.err

@@ -264,7 +264,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if reset:
             return source
         if fitted:
-            refuse_empty_features(source, self._preparation, fitted.shown_names)
+            refuse_empty_features(source, self._preparation, fitted)
         return self._preparation.attach(source)
 
     def _checked_rows(self, X: Any, reading: Reading) -> Any:

@@ -71,9 +71,12 @@ class Place:
 
     @property
     def parent(self) -> Place:
+        """The folder that holds this. The top is its own parent."""
         if self.local:
             return replace(self, path=PurePath(self.path).parent.as_posix())
         path, query = self._path_and_query
+        if self.on_web and "/" not in path.partition("://")[2]:  # above its host, a name would be another host's
+            return self
         return replace(self, path=(path.rpartition("/")[0] or self.fs.root_marker) + query)
 
     def resolved(self) -> Place:

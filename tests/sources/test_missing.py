@@ -300,3 +300,12 @@ def test_log_is_advised_only_where_it_works(scale, lowest, kf):
     (note,) = [note for note in kf.fit("t.npy", f"scale={scale}")["advice"] if "Outliers" in note]
     assert ("to log" in note) == (lowest > -1)
     kf.run("fit", "t.npy", "-k", 3, "-o", "log.zarr", settings=["scale=log"], status=0 if "to log" in note else 2)
+
+
+def test_new_documents_that_are_all_empty_are_bad_input(kf):
+    pd.DataFrame({"n": range(60), "text": ["red apple", "green pear", "ripe plum"] * 20}).to_csv("t.csv", index=False)
+    kf.fit("t.csv", "text_column=text")
+    pd.DataFrame({"n": range(100), "text": ""}).to_csv("t.csv", index=False)
+    assert "any of the model's terms" in kf.predict("t.csv", status=2)
+    with pytest.raises(ValueError, match="any of the model's terms"):
+        kflock.load("out.zarr").predict([""] * 100)

@@ -4,6 +4,7 @@ import functools
 import http.server
 import os
 import shutil
+import socket
 import threading
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from inputs import FRAME, GROUP, ROWS, assert_groups, joined, write
 
 import kflock
 from kflock.stages.single import SingleJob
+from kflock.storage import Place
 
 TOKEN = "T0KENT0KEN"
 
@@ -35,7 +37,14 @@ class Handler(http.server.SimpleHTTPRequestHandler):
 
 
 @pytest.fixture
-def web(tmp_path):
+def web(tmp_path, monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *args, **options):
+        assert host == "127.0.0.1"
+        return look_up(host, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as server:
         server.handle_error = lambda *request: None  # kflock hangs up once it has seen the first lines
         server.url, server.status, server.lists = f"http://127.0.0.1:{server.server_port}", None, False
@@ -58,17 +67,33 @@ def test_a_file_that_is_read_in_parts(name, kf, web):
     kf.reads(f"{web.url}/{name}")
 
 
-def test_a_change_of_neither_size_nor_time_is_seen(kf, web):
-    FRAME.to_csv("t.csv", index=False)
-    kf.reads(f"{web.url}/t.csv")
+def test_no_path_leads_above_its_host():
+    top = Place.of("http://127.0.0.1:1/folder/t.parquet").parent.parent
+    assert top.path == top.parent.path == "http://127.0.0.1:1"
+
+
+def test_a_pattern_of_parquet_files(kf, web):
+    web.lists = True
+    Path("parts").mkdir()
+    FRAME[:30].to_parquet("parts/1.parquet", index=False)
+    FRAME[30:].to_parquet("parts/2.parquet", index=False)
+    kf.reads(f"{web.url}/parts/*.parquet")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "*.csv"])
+def test_a_change_of_neither_size_nor_time_is_seen(name, kf, web):
+    web.lists = True
+    Path("in").mkdir()
+    FRAME.to_csv("in/t.csv", index=False)
+    kf.reads(f"{web.url}/in/{name}")
     assert len(kf.export("--with-input")) == 60
-    before = Path("t.csv").stat()
-    FRAME[::-1].to_csv("t.csv", index=False)
-    os.utime("t.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+    before = Path("in/t.csv").stat()
+    FRAME[::-1].to_csv("in/t.csv", index=False)
+    os.utime("in/t.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "has changed" in kf.run("export", "out.zarr", "a.csv", "--with-input", status=2).err
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.zarr"])
+@pytest.mark.parametrize("name", ["t.csv", "t.zarr", "store"])
 @pytest.mark.parametrize(("answer", "status"), [(500, 1), (503, 1), (429, 1), (403, 2), (404, 2)])
 def test_only_a_failure_that_may_pass_is_worth_another_try(name, answer, status, kf, web):
     web.status = answer

@@ -11,7 +11,8 @@ _AZURE_CONTAINER = r"\b(?:abfss?|az|wasbs?)://[a-z0-9$-]+@"
 _USER = re.compile(_AZURE_CONTAINER + r"|(?P<login>://(?:[^/\s:]*:(?!\d+/|:)(?P<password>\S*)|[^/\s]*)@)")
 _URL_IN_TEXT = re.compile(r"(?<![a-z0-9+])[a-z0-9+]++://\S*[^\s.,:;)'\"]", re.IGNORECASE)
 # Off the web, a ? may be a wildcard: what follows it then ends soon, leads into a folder, or ends like a file's name.
-_REST_OF_PATTERN = re.compile(r"[^=]{0,5}|[^=/*?]*+[/*?].*|[^=]*\.[a-z]\w{0,7}")
+_REST_OF_PATTERN = re.compile(r"[^=]{0,5}|[^=/*?]*+[/*?].*|(?:[^&]*/)?[^=/]*\.[a-z]\w{0,7}")
+_SUFFIX = re.compile(r"\.[a-z]\w{1,7}$", re.IGNORECASE)  # after which a file's name is over
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|auth|sas|sig|connection_string|cookie", re.IGNORECASE)
 _SHORTEST = 6  # hiding a shorter text wherever it occurs would garble messages
 _known: set[str] = set()
@@ -23,7 +24,8 @@ def _split_query(url: str) -> tuple[str, str]:
     schemes = {scheme.lower() for scheme in re.findall(r"(?:^|::)(\w+)://", start)}
     if "://" not in start or schemes in ({"example"}, {"file"}):
         return url, ""
-    if not schemes & {"http", "https"} and _REST_OF_PATTERN.fullmatch(query):
+    is_whole_name = _SUFFIX.search(start) and len(query) >= _SHORTEST
+    if not schemes & {"http", "https"} and not is_whole_name and _REST_OF_PATTERN.fullmatch(query):
         return url, ""
     return start, query
 
@@ -35,7 +37,7 @@ def _without_logins(text: str) -> str:
 def public_url(url: str) -> str:
     """The same URL or path, with no user, password or query."""
     start, query = _split_query(url)
-    if query and (login := _USER.search(url)) and login["password"] and login.start("password") <= len(start):
+    if query and (login := _USER.search(url)) and login.start() < len(start) < login.end():
         return f"{url[: login.start()]}://***"  # a password with a ?, or a query with an @: either could be anywhere
     return _without_logins(start) + ("?***" if query else "")
 
@@ -45,10 +47,12 @@ def _secrets_of_url(url: str) -> Iterator[str]:
         if password := login["password"]:
             yield from (password, password.partition("@")[0])  # the last @ may instead belong to the path
     query = _split_query(url)[1]
-    yield query
+    if len(query.split()) > 1:  # in a message, the URL would seem to end at the space
+        yield query
     for pair in query.split("&"):
         name, equals, value = pair.partition("=")
-        if not equals or _SECRET_NAME.search(name):
+        is_bare_token = not equals and not (name.isalpha() and name.islower())  # unlike ?download
+        if is_bare_token or _SECRET_NAME.search(name):
             yield from (value or name, unquote(value or name))
 
 

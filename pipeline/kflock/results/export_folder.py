@@ -35,8 +35,10 @@ def _is_own_part(part: Place) -> bool:
 
 
 def _can_be_renamed(folder: Place) -> bool:
+    if not folder.local or os.path.ismount(folder.path) or folder.holds(Place.of(".")):
+        return False
     parent = Path(folder.parent.path)
-    return folder.local and not os.path.ismount(folder.path) and (not parent.exists() or os.access(parent, os.W_OK))
+    return not parent.exists() or os.access(parent, os.W_OK)
 
 
 class ExportFolder:

@@ -15,7 +15,7 @@ from kflock.results.model import Model
 
 _WEAK_SILHOUETTE = 0.25
 _OUTLYING_SHARE = 0.02  # of an even share
-_LOPSIDED_SHARE = 0.99  # of the rows, in one cluster
+_LOPSIDED_SHARE = 0.95  # of the rows, in one cluster; a real minority this small keeps its own cluster at a larger k
 
 
 @dataclass

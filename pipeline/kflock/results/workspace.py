@@ -58,10 +58,14 @@ class Workspace:
         if obstacle := self._obstacle(job):
             raise InputError(obstacle)
 
+    def unfinished_job(self) -> str | None:
+        """The digest of a job that was stopped while it published."""
+        return self._mark.read().decode() if self._mark.exists() else None
+
     def _obstacle(self, job: str) -> str | None:
         """Why what lies at the output or the export may not be replaced."""
-        output, marked = self.output, self._mark.exists()
-        may_replace = self._overwrite or (marked and self._mark.read() == job.encode())
+        output, marked = self.output, self.unfinished_job()
+        may_replace = self._overwrite or marked == job
         if root_metadata(output):
             if not may_replace:
                 return f"The output {output} exists. Choose another path, or pass --overwrite (output.overwrite)."
@@ -82,6 +86,19 @@ class Workspace:
     def writer(self, name: str = "result") -> Writer:
         return Writer(self.own / name, free_separator(self.output))
 
+    def _start_of(self, job: str) -> Place:
+        return self.checkpoints / f"start-{job}"
+
+    def keep_start(self, job: str) -> Writer | None:
+        """For a copy of the model that a job starts from and is about to replace. None if there is one already."""
+        return None if self.kept_start() == self._start_of(job) else Writer(self._start_of(job), "/")
+
+    def kept_start(self) -> Place | None:
+        """That copy, if the job was stopped while it published. Its rerun must not start from its own result."""
+        if (job := self.unfinished_job()) and root_metadata(start := self._start_of(job)):
+            return start
+        return None
+
     def publish(self, job: str) -> None:
         for folder in self._work_folders:
             folder.require_lock()
@@ -94,8 +111,9 @@ class Workspace:
 
     def finish(self) -> None:
         """Ends a published run. Until then, the same job may replace its own result."""
-        self.checkpoints.remove()
         self._mark.remove()
+        with suppress(Exception):  # the run has succeeded, and the next removes them
+            self.checkpoints.remove()
 
     def close(self) -> None:
         """Leaves only checkpoints."""

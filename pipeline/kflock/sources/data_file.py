@@ -14,7 +14,7 @@ class DataFile:
     place: Place
     name: str  # its path from the input's root, which also holds any partition keys
     size: int | None
-    archive: Place | None = None  # that it was unpacked from
+    archive: Place | None = None  # that it was unpacked or downloaded from
     in_delta_table: bool = False
     live_rows: Any = None  # there, an Arrow array that is false for each deleted row
 

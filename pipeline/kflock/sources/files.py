@@ -1,6 +1,7 @@
 """The data files that a path stands for."""
 
 import difflib
+import re
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,8 @@ from kflock.sources.names import listing
 from kflock.sources.stamps import marks_of, stamp_of, with_checksum
 from kflock.sources.web_zarr import files_of_store
 from kflock.storage import Place, natural_order
+
+_ZARR_FILE = re.compile(r"zarr\.json|\.zarray|\.zattrs|[c\d][.\d]*")  # an array's metadata, or a chunk
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,25 @@ class Files:
         return self.format in (formats.ZARR, formats.NPY, formats.NETCDF)
 
     def require_unchanged(self) -> None:
-        """Refuses to go on if what was read may be a mix of two versions. A new file beside the others is no harm."""
+        """Refuses to go on if what was read may be a mix of two versions."""
         with reading_from(self.given):
-            now = _list(self.given, self.arrays).infos
-        if self.format != formats.ZARR:
-            now = {name: info for name, info in now.items() if name in self.infos}
-        if any(marks_of(info) != marks_of(self.infos.get(name, {})) for name, info in now.items()):
+            listed = _list(self.given, self.arrays).infos
+        before, now = (
+            {name: info for name, info in infos.items() if self._is_read(name)} for infos in (self.infos, listed)
+        )
+        if any(marks_of(info) != marks_of(before.get(name, {})) for name, info in now.items()):
             raise ChangedInputError(
                 f"The input {self.given} changed while it was being read. Run the same command again once it is whole."
             )
-        if self.infos.keys() - now.keys():
+        if before.keys() - now.keys():
             raise AccessError(f"The input {self.given}, or some of it, went while it was being read.")
+
+    def _is_read(self, name: str) -> bool:
+        """Whether a file has a part in the rows. A new one beside the others has none, unless it is a Zarr chunk."""
+        if self.format != formats.ZARR or "" in self.infos:
+            return name in self.infos
+        is_in_array = not self.arrays or name.startswith(tuple(f"{array.strip('/')}/" for array in self.arrays))
+        return is_in_array and bool(_ZARR_FILE.fullmatch(name.rpartition("/")[2]))
 
 
 class _Listing(NamedTuple):
@@ -83,7 +94,10 @@ def _list(place: Place, arrays: tuple[str, ...] | None) -> _Listing:
         return _Listing(place, [], infos)
     if not place.exists():
         root, steps = (place, []) if place.on_web and "*" not in place.name else split_pattern(place)
-        return _Listing(root, steps, files_matching(root, steps) if steps else {})
+        infos = files_matching(root, steps) if steps else {}
+        if place.on_web:  # an index page has only their names
+            infos = {name: with_checksum(root / name, info_of(root / name)) for name in infos}
+        return _Listing(root, steps, infos)
     if (info := info_of(place))["type"] == "directory":
         return _Listing(place, [], files_below(place))
     return _Listing(place, [], {"": with_checksum(place, info)})
@@ -113,10 +127,7 @@ def _find_files(place: Place, listed: _Listing) -> Files:
 def _one_file(place: Place, infos: Infos) -> Files:
     if (size := infos[""]["size"]) == 0:
         raise InputError(f"The input {place} is empty.")
-    listed = Files(place, place, "", [DataFile(place, "", size)], infos, stamp_of(infos))
-    if place.on_web and formats.format_of(place) in formats.READ_IN_RANGES and not _sends_ranges(place):
-        listed = _downloaded(listed)
-    return _of_one_format(place, listed, [])
+    return _of_one_format(place, Files(place, place, "", [DataFile(place, "", size)], infos, stamp_of(infos)), [])
 
 
 def _sends_ranges(place: Place) -> bool:
@@ -130,14 +141,17 @@ def _sends_ranges(place: Place) -> bool:
 
 
 def _downloaded(listed: Files) -> Files:
-    """The same lone file, read from a local copy."""
+    """The same files, read from local copies."""
     from kflock.engine.spill import Scratch
 
     scratch = Scratch()
-    copy = Place.of(str(scratch.path / f"download{formats.suffix_of(listed.root.name)}"))
-    with formats.open_raw(listed.root) as source, Path(copy.path).open("wb") as target:
-        shutil.copyfileobj(source, target)
-    return replace(listed, files=[DataFile(copy, "", info_of(copy)["size"], listed.root)], scratch=scratch)
+    files = []
+    for number, file in enumerate(listed.files):
+        copy = Place.of(str(scratch.path / f"download-{number}{formats.suffix_of(file.place.name)}"))
+        with formats.open_raw(file.place) as source, Path(copy.path).open("wb") as target:
+            shutil.copyfileobj(source, target)
+        files.append(replace(file, place=copy, size=info_of(copy)["size"], archive=file.place))
+    return replace(listed, files=files, scratch=scratch)
 
 
 def _missing(place: Place) -> InputError:
@@ -212,6 +226,8 @@ def _unpacked(listed: Files, passed_over: list[str]) -> Files:
 def _of_one_format(place: Place, listed: Files, passed_over: list[str]) -> Files:
     """Unpacks archives, and names the format that all the files must then share."""
     kinds = _formats_of(listed.files)
+    if place.on_web and set(kinds) & set(formats.READ_IN_RANGES) and not _sends_ranges(listed.places[0]):
+        listed = _downloaded(listed)
     if {formats.ZIP, formats.TAR} & set(kinds):
         listed = _unpacked(listed, passed_over)
         if listed.format == formats.ZARR:

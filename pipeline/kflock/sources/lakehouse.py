@@ -89,12 +89,12 @@ def current_files(files: list[DataFile], whole_folder: Place | None) -> list[Dat
     @functools.cache
     def table_at(path: str) -> str | None:
         """The path of the Delta table that this folder is, or lies in."""
+        folder = Place(files[0].place.fs, path)
         if not path.strip("/"):
             return None
-        parent, _, name = path.rpartition("/")
-        if "=" not in name and _is_delta_table(Place(files[0].place.fs, path)):
+        if "=" not in folder.name and _is_delta_table(folder):
             return path
-        return table_at(parent)
+        return None if folder.parent.path == path else table_at(folder.parent.path)
 
     columnar = [file for file in files if formats.suffix_of(file.name) in (".parquet", ".orc", ".avro")]
     tables = {table_at(file.place.parent.path) for file in columnar}

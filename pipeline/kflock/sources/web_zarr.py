@@ -13,12 +13,24 @@ _MOST_METADATA_BYTES = 1 << 24  # consolidated, for thousands of arrays
 _REQUESTS_AT_ONCE = 16
 
 
+def _may_be_folder(place: Place) -> bool:
+    """A server answers for a folder with an index page, or else refuses."""
+    if formats.format_by_name(place.name):
+        return False
+    try:
+        return place.name.lower().endswith(".zarr") or info_of(place).get("mimetype") == "text/html"
+    except Exception as error:
+        if is_refusal(true_error(error)):
+            return True
+        raise
+
+
 def _is_metadata(file: Place) -> bool:
     try:
         with formats.open_raw(file) as opened:
             return b'"zarr_format"' in opened.read(_MOST_METADATA_BYTES)  # some servers answer any path
     except Exception as error:
-        if is_refusal(true_error(error)) or ".zarr/" not in file.path.lower():
+        if is_refusal(true_error(error)):
             return False
         raise
 
@@ -29,7 +41,7 @@ def _info(file: Place) -> dict[str, Any]:
 
 def files_of_store(place: Place, asked: tuple[str, ...] | None) -> Infos:
     """A store's own metadata and the chunks of the arrays that will be read. There are none if it is no store."""
-    if formats.format_by_name(place.name):
+    if not _may_be_folder(place):
         return {}
     if not (mark := next((mark for mark in formats.ZARR_MARKS if _is_metadata(place / mark)), None)):
         return {}

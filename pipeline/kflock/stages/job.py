@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -121,11 +121,15 @@ class Job(ABC):
                 "fit in one process's memory" if 1.5 * size < plan.cache else "stream where they do not fit"
             )
 
-    def begin(self, inputs: list[Files | None], starts: object = None) -> Journal:
-        """Claims the output. `starts` tells apart the centres that the job may be given."""
+    def digest_of(self, inputs: list[Files | None], starts: object) -> str:
+        """Equal for jobs that do the same work. `starts` tells apart the centres that a job may be given."""
         settings = public(self.template.model_dump(include={"input", "model", "sweep"}))
         facts = [__version__, settings, starts, [files and (str(files.root), files.stamp) for files in inputs]]
-        self._digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    def begin(self, inputs: list[Files | None], starts: object) -> Journal:
+        """Claims the output, and returns the job's checkpoints."""
+        self._digest = self.digest_of(inputs, starts)
         places = [place for files in inputs if files for place in files.originals]
         self.workspace.check(places, self._digest)
         if self._dry:
@@ -189,6 +193,13 @@ class Job(ABC):
 
     def open(self, loaded: Loaded, model: ModelSettings) -> Dataset:
         return self._stack.enter_context(self._open(loaded.rows, model, loaded.files))
+
+    def keep_start(self, start: Result) -> None:
+        """Copies a result's model, before this job's result replaces it."""
+        if writer := self.workspace.keep_start(self._digest):
+            model = start.model()
+            facts = start.attributes["input"] | {"reading": asdict(model.features.reading)}
+            writer.finish(writer.put_model(model) | {"input": facts})
 
     def publish(self, writer: Writer, attributes: dict[str, Any]) -> None:
         writer.finish(attributes | {"scheduled": self.when.isoformat()})

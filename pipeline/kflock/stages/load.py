@@ -118,5 +118,5 @@ def load(config: Config, files: Files | None, request: Request, earlier: Model |
         source = replace(source, rows=replace(source.rows, inspect=inspect))
     preparation = replace(preparation, masked=source.masked)
     if earlier:
-        refuse_empty_features(source.rows, preparation, earlier.features.shown_names, request.threads)
+        refuse_empty_features(source.rows, preparation, earlier.features, request.threads)
     return Loaded(files, source, preparation, earlier)

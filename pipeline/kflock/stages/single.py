@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kflock.config import ModelSettings
 from kflock.config.settings import PREVIOUS
 from kflock.progress import Concern
+from kflock.results.stored import open_result
 from kflock.sources.files import locate
 from kflock.stages.compute import require_rows
 from kflock.stages.earlier import ROWS_TO_JUDGE, drift, earlier_result, judge_fresh_seeding, stamp_of_start
@@ -25,11 +26,20 @@ class SingleJob(Job):
         self._read()
         yield self._loaded, self._model
 
+    @property
+    def _replaces_origin(self) -> bool:
+        return self._origin is not None and self.workspace.output.holds(self._origin.place)
+
     def _read(self) -> None:
         self.reporter.stage("load")
         config, files = self.config, locate(self.config.input)
         self._origin = earlier_result(config, self.template.output.path, self.when, self.reporter)
-        earlier = self._origin.model() if self._origin else None
+        if self._replaces_origin and self.workspace.unfinished_job() == self.digest_of([files], None):
+            self._origin = None  # it is this job's own result, which was seeded afresh
+        self._start = self._origin  # whose model this run starts from
+        if self._replaces_origin and (kept := self.workspace.kept_start()):
+            self._start = open_result(kept)
+        earlier = self._start.model() if self._start else None
         self._journal = self.begin([files], stamp_of_start(config, earlier))
         self._loaded, self._model = self.load(config, files, earlier), config.model
         self._given = self._loaded.given_centers(config)
@@ -63,4 +73,6 @@ class SingleJob(Job):
         if self._origin and loaded.earlier:
             attributes["drift"] = drift(loaded.earlier, model, self._origin.place)
             attributes["drift"] |= judge_fresh_seeding(model, self._data, sample) if judged else {}
+        if self._start and self._replaces_origin:
+            self.keep_start(self._start)
         self.publish(writer, attributes)

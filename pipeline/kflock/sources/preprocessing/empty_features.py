@@ -1,6 +1,5 @@
 """Features that have no value in any row."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from kflock.engine import Input
 from kflock.errors import InputError
 from kflock.sources.names import listing
 from kflock.sources.preprocessing.preparation import Preparation
+from kflock.sources.source import FittedInput
 
 _FIRST_ROWS = 64  # that are searched for a value in each column; usually they settle it
 _SEARCHED_CELLS = 1 << 22  # at a time, after that
@@ -36,14 +36,19 @@ def empty_columns(values: Any, columns: Indices, threads: int) -> Indices:
     return columns
 
 
-def refuse_empty_features(rows: Input, preparation: Preparation, names: Sequence[str], threads: int = 1) -> None:
-    """Refuses new rows that wholly lack a model's feature, which filling or dropping would hide."""
+def refuse_empty_features(rows: Input, preparation: Preparation, fitted: FittedInput, threads: int = 1) -> None:
+    """Refuses new rows that wholly lack a model's feature, which filling or leaving out would hide."""
     count, width = rows.shape
-    if preparation.missing == "error" or count < _FEWEST_ROWS:
+    if count < _FEWEST_ROWS:
+        return
+    if fitted.idf is not None and getattr(rows.values, "nnz", None) == 0:
+        raise InputError(f"None of the input's {count:,} documents has any of the model's terms. Check their column.")
+    if preparation.missing == "error":  # the first missing cell will be refused
         return
     empty = empty_columns(rows.values, np.arange(width), threads)
     is_off_the_map = preparation.masked and len(empty) == width
     if len(empty) and not is_off_the_map:
+        names = fitted.shown_names
         raise InputError(
             f"The input has no value for {listing([names[column] for column in empty])} in any of its {count:,} rows, "
             "but the model needs them. Mend the input, or fit a model without them."
