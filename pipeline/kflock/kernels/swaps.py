@@ -1,7 +1,7 @@
 """Local search on a few weighted points, known only by their squared distances to one another.
 
-A trial moves some centres to other points (random swap, after Fränti 2018), and then moves single points for as long
-as that lowers the cost (Hartigan and Wong 1979). No centre is ever computed: a cluster's cost is the weighted sum of
+A trial moves some centres to other points (a random swap), and then moves single points for as long
+as that lowers the cost (Hartigan's method). No centre is ever computed: a cluster's cost is the weighted sum of
 its pairs' distances over its weight, so the work does not grow with the features.
 """
 
@@ -153,12 +153,13 @@ def _distance_to_mean(clustering: Clustering, point: int, label: int) -> float:
 @routine
 def _swap_centers(points: Points, clustering: Clustering, swaps: int, draws: Floats, scratch: _Scratch) -> None:
     """Moves random centres to points that are drawn by their cost, and gives each point to its nearest centre."""
-    count, k = len(points.weights), len(clustering.sizes)
+    count = len(points.weights)
+    k = len(clustering.sizes)
     costs, targets, swapped_to = scratch
     total = 0.0
     for point in range(count):
         total += points.weights[point] * max(_distance_to_mean(clustering, point, clustering.labels[point]), 0.0)
-        costs[point] = total
+        costs[point] = total  # a running total, to draw from
     for label in range(k):
         swapped_to[label] = -1
     for swap in range(swaps):
@@ -197,7 +198,9 @@ def _change(points: Points, clustering: Clustering, point: int, label: int, sign
     """How a cluster's cost would change if a point came or, with a sign of -1, went."""
     if not clustering.sizes[label]:
         return 0.0
-    weight, held, pair_sum = sign * points.weights[point], clustering.weights[label], clustering.pair_sums[label]
+    weight = sign * points.weights[point]
+    held = clustering.weights[label]
+    pair_sum = clustering.pair_sums[label]
     after = _cluster_cost(pair_sum + weight * clustering.distance_sums[label, point], held + weight, points.on_sphere)
     return after - _cluster_cost(pair_sum, held, points.on_sphere)
 

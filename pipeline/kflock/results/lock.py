@@ -19,10 +19,11 @@ import psutil
 from kflock.errors import RunError
 from kflock.storage import Place
 
-PREFIX = "lock-"
+_PREFIX = "lock-"
 _BEAT_SECONDS = 10  # between renewals
 _LEASE_SECONDS = 60  # after which a lock from another machine counts as dead
 _LONGEST_PAUSE = 0.2  # seconds; two runs that both stepped back must not return together
+_held_here: set[str] = set()  # an outage may keep this process from removing a lock that it has let go
 
 
 def _identity(pid: int) -> list[object]:
@@ -57,14 +58,11 @@ def _holder(place: Place) -> str | None:
     return f"process {owner['process'][0]} on {owner['machine'].split()[0]}" if alive else None
 
 
-_held_here: set[str] = set()  # an outage may keep this process from removing a lock that it has let go
-
-
 class Lock:
     """Guards a place, by a file in a folder. Making one takes it, or raises a RunError."""
 
     def __init__(self, folder: Place, guarded: Place) -> None:
-        self.file = folder / f"{PREFIX}{os.urandom(8).hex()}"
+        self.file = folder / f"{_PREFIX}{os.urandom(8).hex()}"
         self._folder = folder
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="kflock-lock", daemon=True)
@@ -74,7 +72,7 @@ class Lock:
 
     def _others(self) -> list[Place]:
         names = self._folder.names()
-        return [self._folder / name for name in names if name.startswith(PREFIX) and name != self.file.name]
+        return [self._folder / name for name in names if name.startswith(_PREFIX) and name != self.file.name]
 
     def _rival(self) -> str | None:
         return next(filter(None, map(_holder, self._others())), None)

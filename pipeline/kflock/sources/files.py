@@ -54,16 +54,17 @@ class Files:
     def require_unchanged(self) -> None:
         """Refuses to go on if what was read may be a mix of two versions."""
         with reading_from(self.given):
-            listed = _list(self.given, self.arrays).infos
-        before, now = (
-            {name: info for name, info in infos.items() if self._is_read(name)} for infos in (self.infos, listed)
-        )
+            now = self._that_are_read(_list(self.given, self.arrays).infos)
+        before = self._that_are_read(self.infos)
         if any(marks_of(info) != marks_of(before.get(name, {})) for name, info in now.items()):
             raise ChangedInputError(
                 f"The input {self.given} changed while it was being read. Run the same command again once it is whole."
             )
         if before.keys() - now.keys():
             raise AccessError(f"The input {self.given}, or some of it, went while it was being read.")
+
+    def _that_are_read(self, infos: Infos) -> Infos:
+        return {name: info for name, info in infos.items() if self._is_read(name)}
 
     def _is_read(self, name: str) -> bool:
         """Whether a file has a part in the rows. A new one beside the others has none, unless it is a Zarr chunk."""
