@@ -40,6 +40,7 @@ LONG = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("storage", ["disk", "store"])
 def test_an_error_or_a_kill_at_some_storage_calls(storage, spawn):

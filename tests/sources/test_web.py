@@ -97,7 +97,8 @@ def test_a_change_of_neither_size_nor_time_is_seen(name, kf, web):
 @pytest.mark.parametrize(("answer", "status"), [(500, 1), (503, 1), (429, 1), (403, 2), (404, 2)])
 def test_only_a_failure_that_may_pass_is_worth_another_try(name, answer, status, kf, web):
     web.status = answer
-    said = kf.run("fit", f"{web.url}/{name}?a=it's&sig={TOKEN}", "-k", 3, "-o", "out.zarr", status=status)
+    url = f"{web.url}/{name}?a=it's&sig={TOKEN}"
+    said = kf.run("fit", url, "-k", 3, "-o", "out.zarr", status=status, settings=["storage_options.retry_wait=0"])
     assert ("does not exist" if answer == 404 else str(answer)) in said.err
     assert TOKEN not in said.err
 
