@@ -4,26 +4,27 @@ from kflock.config import ModelSettings
 from kflock.engine import Dataset, Input
 from kflock.engine.plan import Plan
 from kflock.metrics import EUCLIDEAN
-from kflock.progress import SILENT
 from kflock.sources.preprocessing.preparation import Preparation
-from kflock.stages.fitting import Fitting
+from kflock.stages.fit import fit_clusters
 
 
 class CountingRows:
     def __init__(self, rows):
-        self.rows, self.shape, self.dtype, self.reads = rows, rows.shape, rows.dtype, []
+        self.rows = rows
+        self.shape = rows.shape
+        self.dtype = rows.dtype
+        self.reads = []
 
     def __getitem__(self, wanted):
-        self.reads.append(len(found := self.rows[wanted]))
+        found = self.rows[wanted]
+        self.reads.append(len(found))
         return found
 
 
 def counted_passes(rows, **settings):
     """The passes that a fit reports, and how often it read the rows with no memory to cache any."""
-    source, model = CountingRows(rows), ModelSettings(**settings)
-    data = Dataset(Input(source), EUCLIDEAN, model.k, scans=2, plan=Plan(memory=0, threads=2, working=0))
-    with data, Fitting(data, model, Preparation(), None, SILENT) as fitting:
-        data.run(fitting.seed())
-        data.run(fitting.iterate())
-        outcome, _ = data.run(fitting.label(None))
-    return outcome.passes, sum(source.reads) / len(rows)
+    source = CountingRows(rows)
+    model = ModelSettings(**settings)
+    with Dataset(Input(source), EUCLIDEAN, model.k, searches=2, plan=Plan(memory=0, threads=2, working=0)) as data:
+        clusters, _ = data.run(fit_clusters(data, model, Preparation()))
+    return clusters.passes, sum(source.reads) / len(rows)

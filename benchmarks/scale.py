@@ -15,8 +15,9 @@ from benchmarks.timing import KFLOCK, excess, fastest, heads, inertia, line, onc
 from benchmarks.workloads import WORKLOADS, mixture
 from kflock import KMeans
 from kflock.config.loading import load_config
+from kflock.jobs.attempts import run_job
+from kflock.jobs.job import Job
 from kflock.progress import Reporter
-from kflock.stages.launch import make_job
 
 WIDTH, PIECE = 64, 62_500
 
@@ -78,8 +79,8 @@ def step_seconds(path, store, k, **compute):
             "output": {"path": f"{path}/out.zarr", "overwrite": True},
         },
     )
-    with make_job(config, clock := _Clock()) as job:
-        seconds, _ = once(job.run)
+    clock = _Clock()
+    seconds, _ = once(partial(run_job, Job(config, clock)))
     return (clock.times[-1] - clock.times[2]) / 5, seconds
 
 

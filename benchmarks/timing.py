@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from kflock import KMeans
-from kflock.kernels import processor
+from kflock.kernels.cpu.simd import processor
 from kflock.resources import usable_cores
 
 OPTIONS = {"alone": False, "only": ()}
@@ -29,7 +29,7 @@ def machine():
         match[1] for key in ("model name", "cpu family", "cpu MHz") if (match := re.search(rf"{key}\s*: (.*)", info))
     ]
     versions = ", ".join(f"{name} {version(name)}" for name in ("kflock", "numba", "scikit-learn", "dask"))
-    vectors = f"{32 * processor.REGISTER_LANES}-bit vectors{', VNNI' * processor.HAS_VNNI}"
+    vectors = f"{32 * processor.REGISTER_LANES}-bit vectors{', VNNI' if processor.HAS_VNNI else ''}"
     return f"{' / '.join(facts) or platform.processor()}, {usable_cores()} cores, {vectors}; {versions}"
 
 

@@ -67,6 +67,22 @@ def spawn(tmp_path):
 
 
 @pytest.fixture
+def before_stage(monkeypatch):
+    """Takes a stage's name and something to do once, just before a command's job comes to that stage."""
+    from kflock.jobs import attempts
+
+    actions = {}
+    run_job = attempts.run_job
+
+    def run_stage(name, work):
+        actions.pop(name, lambda: None)()
+        work()
+
+    monkeypatch.setattr(attempts, "run_job", lambda job: run_job(job, run_stage=run_stage))
+    return actions.__setitem__
+
+
+@pytest.fixture
 def public_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
@@ -90,10 +106,10 @@ def kf(cli):
 def small_pieces(monkeypatch):
     """Makes a small table take the ways of a large one: many pieces, kept on disk."""
     from kflock.sources.tables import lines, parquet
-    from kflock.stages import job
+    from kflock.stages import load
 
     monkeypatch.setattr(lines, "_STRETCH_BYTES", 200)
     monkeypatch.setattr(lines, "_STRETCH_LINES", 1)
     monkeypatch.setattr(parquet, "_SPAN_BYTES", 500)
     monkeypatch.setattr(parquet, "_LARGEST_BATCH_BYTES", 300)
-    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
+    monkeypatch.setattr(load, "spool_room", lambda memory: 0)

@@ -26,7 +26,7 @@ import pyarrow.parquet
 import zarr
 from reference import blobs
 
-from kflock.results.stored import open_result
+from kflock.results.store.stored import open_result
 from kflock_flows.cli import invoke
 
 KILLED = 9

@@ -6,6 +6,11 @@ import time
 import numpy as np
 import zarr
 
+from kflock.engine import Dataset, Input
+from kflock.engine.plan import Plan
+from kflock.errors import RunError
+from kflock.metrics import EUCLIDEAN
+
 
 def normalised(rows, metric):
     rows = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)
@@ -37,6 +42,15 @@ def blobs(rows, features, clusters, seed=0, spread=6.0):
     rng = np.random.default_rng(seed)
     means = rng.standard_normal((clusters, features)) * spread
     return means[rng.integers(clusters, size=rows)] + rng.standard_normal((rows, features))
+
+
+def in_memory(rows, weights=None):
+    """A data set for an algorithm to run on."""
+    return Dataset(Input(rows, weights), EUCLIDEAN, k=8, searches=20, plan=Plan(memory=10**9, threads=2, working=0))
+
+
+def fail_for_now():
+    raise RunError("The storage is away.")
 
 
 def stored(path, **options):

@@ -28,7 +28,8 @@ def test_a_pages_examples_and_links(page, cli):
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
-        for line in code.splitlines() * (language == "sh"):  # the flow has tests of its own, and is slow to start
+            continue
+        for line in code.splitlines():  # the flow has tests of its own, and is slow to start
             cli(*shlex.split(line.replace("kflock run", "kflock fit --config"), comments=True)[1:])
     assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
 

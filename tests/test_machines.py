@@ -14,7 +14,7 @@ from kflock.storage import Place
 from kflock_flows import launching
 
 KERNEL = """
-from kflock.kernels.jit import kernel
+from kflock.kernels.cpu.jit import kernel
 
 @kernel
 def double(number):

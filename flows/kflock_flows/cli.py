@@ -16,18 +16,19 @@ import kflock
 from kflock.config.loading import load_config, parse_overrides, partial_config
 from kflock.config.secrets import redact
 from kflock.errors import InputError, KflockError
-from kflock.progress import SILENT
 from kflock_flows import terminal
 from kflock_flows.signals import Interrupted, stop_on_signals
 
 if TYPE_CHECKING:
     from kflock.config import Config
-    from kflock.results.stored import Result
+    from kflock.results.store.stored import StoredResult
 
-_SUMMARY_CLUSTERS = 30
+_SUMMARY_CLUSTERS = 30  # about a screen
 
 
 class _Commands(TyperGroup):
+    """The group of commands, whose usage errors hold no credentials."""
+
     def invoke(self, ctx: Any) -> Any:
         """Hides the credentials in arguments that a usage error quotes."""
         try:
@@ -62,8 +63,8 @@ def _overrides(assignments: list[str] | None, overwrite: bool, given: dict[str, 
     return parse_overrides(assignments or []) | {key: value for key, value in options.items() if value is not None}
 
 
-def _open(url: str, assignments: list[str] | None) -> Result:
-    from kflock.results.stored import open_result
+def _open(url: str, assignments: list[str] | None) -> StoredResult:
+    from kflock.results.store.stored import open_result
 
     return open_result(url, _storage_options(assignments))
 
@@ -73,33 +74,40 @@ def _storage_options(assignments: list[str] | None) -> dict[str, Any]:
 
 
 @contextmanager
-def _open_fit(url: str, assignments: list[str] | None, needs_rows: bool) -> Iterator[Result]:
+def _open_fit(url: str, assignments: list[str] | None, needs_rows: bool) -> Iterator[StoredResult]:
     """A fit, or a sweep's best. Another run of a sweep gets its rows by labelling its input again."""
     stored = _open(url, assignments).fit()
     if "labels" in stored or not needs_rows:
         yield stored
         return
-    from kflock.stages.launch import with_rows
+    from kflock.jobs.predict import labelled_again
 
-    with with_rows(url, stored, parse_overrides(assignments or []), SILENT) as labelled:
+    with labelled_again(url, stored, parse_overrides(assignments or [])) as labelled:
         yield labelled
 
 
-def _announce(result: Result) -> None:
-    from kflock.results.describe import description
+def _announce(result: StoredResult) -> None:
+    from kflock.results.report.describe import description
 
     terminal.print_parts([*description(result, _SUMMARY_CLUSTERS), f"Stored in {result.place}"])
 
 
-def _run_here(config: Config, date: str | None = None, dry: bool = False) -> None:
-    from kflock.stages.launch import make_job
+def _run_here(config: Config, date: str | None) -> None:
+    from kflock.jobs.attempts import run_job
+    from kflock.jobs.job import Job
 
-    with terminal.progress() as reporter, make_job(config, reporter, date) as job:
-        outcome = list(job.dry_run()) if dry else job.run()
-    if isinstance(outcome, list):
-        terminal.print_parts(outcome)
-    else:
-        _announce(outcome)
+    with terminal.progress() as reporter:
+        result = run_job(Job(config, reporter, date))
+    _announce(result)
+
+
+def _print_plan(config: Config, date: str | None) -> None:
+    from kflock.jobs.dry_run import dry_run
+    from kflock.jobs.job import Job
+
+    with terminal.progress() as reporter:
+        lines = dry_run(Job(config, reporter, date))
+    terminal.print_parts(lines)
 
 
 def _version(asked: bool) -> None:
@@ -132,7 +140,11 @@ def fit(
     overrides = _overrides(assignments, overwrite, {"input.path": source, "model.k": k, "output.path": output})
     if dry_run and not config:
         overrides.setdefault("output.path", f"{os.urandom(8).hex()}.zarr")
-    _run_here(load_config(config, overrides), date, dry_run)
+    settings = load_config(config, overrides)
+    if dry_run:
+        _print_plan(settings, date)
+    else:
+        _run_here(settings, date)
 
 
 @app.command()
@@ -144,9 +156,10 @@ def run(
     date: Date = None,
 ) -> None:
     """Run a config as a Prefect flow, on the configured API or else an embedded one."""
-    settings = load_config(config, overrides := _overrides(assignments, overwrite))
+    overrides = _overrides(assignments, overwrite)
+    settings = load_config(config, overrides)
     if dry_run:
-        _run_here(settings, date, dry=True)
+        _print_plan(settings, date)
         return
     from kflock_flows.launching import run_flow
 
@@ -172,10 +185,12 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Label new rows, prepared exactly as the fitted ones were."""
-    from kflock.stages.launch import prediction_config
+    from kflock.jobs.predict import run_prediction
 
     overrides = _overrides(assignments, overwrite, {"input.path": source, "output.path": output})
-    _run_here(prediction_config(result, overrides))
+    with terminal.progress() as reporter:
+        labelled = run_prediction(result, overrides, reporter)
+    _announce(labelled)
 
 
 @app.command()
@@ -187,7 +202,7 @@ def show(
     assignments: Set = None,
 ) -> None:
     """Print a summary and a table of clusters."""
-    from kflock.results.describe import description
+    from kflock.results.report.describe import description
 
     stored = _open(result, assignments)
     if as_json and (members or tree):
@@ -196,7 +211,8 @@ def show(
         print(json.dumps(stored.attributes, indent=2))
     elif not members and not tree:
         terminal.print_parts(description(stored))
-    terminal.print_parts(terminal.tree_lines(stored.fit()) if tree else ())
+    if tree:
+        terminal.print_parts(terminal.tree_lines(stored.fit()))
     if members:
         with _open_fit(result, assignments, needs_rows=True) as fit:
             terminal.print_parts(terminal.member_lines(fit))
@@ -216,13 +232,13 @@ def export(
 ) -> None:
     """Write each row's id, label and distance."""
     from kflock.faults import writing_to
-    from kflock.results import export
+    from kflock.results.export import tables
     from kflock.storage import Place
 
     target = Place.of(file, _storage_options(assignments))
     with _open_fit(result, assignments, needs_rows=not centers) as stored, writing_to(target):
         settings = load_config(None, stored.attributes["config"] | parse_overrides(assignments or []))
-        export.export(stored, target, overwrite, centers, groups, settings if with_input else None)
+        tables.export(stored, target, overwrite, centers, groups, settings if with_input else None)
     terminal.print_parts([f"Wrote {target}"])
 
 
@@ -235,10 +251,11 @@ def report(
 ) -> None:
     """Write one self-contained page about a fit or a sweep."""
     from kflock.faults import writing_to
-    from kflock.results.report import render
+    from kflock.results.report.page import render
     from kflock.storage import Place
 
-    stored, target = _open(result, assignments), Place.of(output, _storage_options(assignments))
+    stored = _open(result, assignments)
+    target = Place.of(output, _storage_options(assignments))
     if not target.name.lower().endswith((".html", ".htm")):
         raise InputError(f"The report's name must end in .html; it is {target.name}.")
     with writing_to(target):
@@ -248,7 +265,7 @@ def report(
 
 
 def invoke(args: list[str]) -> int:
-    """Returns the exit status."""
+    """Runs one command in this process, and returns its exit status."""
     try:
         app(args, prog_name="kflock")
     except SystemExit as done:
@@ -263,6 +280,7 @@ def invoke(args: list[str]) -> int:
 
 
 def main() -> None:
+    """Runs the command that the program was started with, and exits."""
     stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

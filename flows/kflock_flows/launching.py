@@ -24,14 +24,16 @@ from kflock.config.settings import ScheduleSettings
 from kflock.errors import InputError, RunError
 from kflock.progress import Reporter
 from kflock.resources import private_folder
-from kflock.results.stored import Result
+from kflock.results.store.stored import StoredResult
 
 _NO_USAGE_DATA = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
-_USUAL_PORT, _SERVER_START_SECONDS, _CHECKED_RUNS = 4200, 120, 500
+_USUAL_PORT = 4200  # Prefect's
+_SERVER_START_SECONDS = 120  # ten times the usual, for a busy machine
+_CHECKED_RUNS = 500  # of a schedule, for two with one output: over a year of nights
 
 
 def _give_prefect_a_home() -> None:
@@ -71,7 +73,8 @@ def _require_api(url: str) -> None:
             raise RunError(f"The Prefect API at {url} does not answer ({error}). Start it, or unset PREFECT_API_URL.")
 
 
-def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter: Reporter) -> Result:
+def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter: Reporter) -> StoredResult:
+    """Runs the flow once, on the configured API or else an embedded one, and returns its result."""
     run_time(load_config(config, overrides), date)
     _give_prefect_a_home()
     # The embedded server's log is of no use here, and at shutdown it holds tracebacks of its own cancelled work.
@@ -91,7 +94,8 @@ def run_flow(config: str, overrides: dict[str, Any], date: str | None, reporter:
     if url := _configured_api():
         _require_api(url)
     ONLOOKER.set(reporter)
-    RESULTS.set(results := list[Result]())
+    results: list[StoredResult] = []
+    RESULTS.set(results)
     cluster(**_parameters(config, overrides), date=date)
     return results[0]
 
@@ -134,10 +138,11 @@ def _free_port() -> int:
 
 @contextmanager
 def own_server() -> Iterator[str]:
-    """A Prefect server on loopback, and its API's address. Schedules never fire on the embedded one."""
+    """Starts a Prefect server on loopback, and gives its API's address. Schedules never fire on the embedded one."""
     import httpx
 
-    url = f"http://127.0.0.1:{(port := _free_port())}/api"
+    port = _free_port()
+    url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
     environment = os.environ | _NO_USAGE_DATA | {"PREFECT_API_URL": url}
     with subprocess.Popen(
@@ -170,6 +175,7 @@ def _deployment_name(config: Path) -> str:
 
 
 def serve_flow(config: str, overrides: dict[str, Any]) -> None:
+    """Runs the flow on the config's schedule, until it is stopped."""
     os.environ.update(_NO_USAGE_DATA)
     _give_prefect_a_home()
     settings = load_config(config, overrides)

@@ -9,7 +9,7 @@ _SIGNAL_STATUS = 128  # shells add the signal's number to it
 
 
 class Interrupted(BaseException):
-    """Unlike KeyboardInterrupt, it passes through Typer.
+    """A signal to stop. Unlike KeyboardInterrupt, it passes through Typer.
 
     It is raised wherever the program happens to be, and some libraries swallow any exception there. If it is dropped
     before it is acknowledged, the signal is sent again, or `kflock serve` would go on for ever.
@@ -21,7 +21,7 @@ class Interrupted(BaseException):
         self._is_acknowledged = False
 
     def acknowledge(self) -> int:
-        """Returns the exit status."""
+        """Marks the signal as handled, and returns the exit status."""
         self._is_acknowledged = True
         return _SIGNAL_STATUS + self._number
 
@@ -37,5 +37,6 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def stop_on_signals() -> None:
+    """Makes Ctrl-C and SIGTERM raise `Interrupted`."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

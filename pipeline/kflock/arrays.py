@@ -13,10 +13,12 @@ type Matrix = Any  # rows as they came: a NumPy array or a SciPy CSR matrix
 
 
 def is_sparse(values: object) -> bool:
+    """Says whether values are a SciPy sparse matrix."""
     return hasattr(values, "tocsr")  # SciPy is slow to import, and dense data never needs it
 
 
 def stack(parts: list[Matrix]) -> Matrix:
+    """Joins dense or sparse rows, one part below another."""
     if len(parts) == 1:
         return parts[0]
     if is_sparse(parts[0]):
@@ -27,13 +29,13 @@ def stack(parts: list[Matrix]) -> Matrix:
 
 
 def unmasked(values: Any) -> NDArray[Any]:
-    """A NumPy array, with NaN for each cell that a masked array hides."""
+    """Returns a NumPy array, with NaN for each cell that a masked array hides."""
     if hasattr(values, "mask") and isinstance(values, np.ndarray) and np.ma.is_masked(values):
         return np.asarray(np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan))
     return np.asarray(values)
 
 
 def size_of(values: Matrix) -> int:
-    """Bytes that a matrix holds."""
+    """Returns the bytes that a matrix holds."""
     parts = (values.data, values.indices, values.indptr) if is_sparse(values) else (values,)
     return sum(int(part.nbytes) for part in parts)

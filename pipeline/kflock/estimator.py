@@ -5,10 +5,9 @@ import numbers
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
@@ -16,37 +15,41 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from kflock.algorithms.labelling import LEFT_OUT, label
+from kflock.algorithms.labelling import LEFT_OUT, label_rows, labelling_needs
 from kflock.algorithms.minibatch import RunningMeans
 from kflock.arrays import Floats, Labels, Matrix, is_sparse, unmasked
 from kflock.config import ComputeSettings, ModelSettings, validate
 from kflock.config.settings import PREVIOUS, SEEDINGS
-from kflock.engine import Block, Dataset, Input, Pass
-from kflock.engine.blocks import admit
+from kflock.engine import Block, Dataset, Input, Needs, Pass
+from kflock.engine.blocks import make_block
 from kflock.errors import InputError
-from kflock.kernels import Centers, Outlook, Screens
-from kflock.metrics import Metric
-from kflock.progress import Concern, Lines, Reporter
+from kflock.kernels import Centers, Workload, rows_factory
+from kflock.metrics import METRICS, Metric
+from kflock.progress import Concern, LineReporter, Reporter
 from kflock.resources import usable_cores
-from kflock.results.model import Model, Outcome
+from kflock.results.model import Clusters, Model
 from kflock.sources.arrays.matrices import with_codes_replaced
 from kflock.sources.frames import as_column, as_frame, documents_of, rows_of
 from kflock.sources.preprocessing.empty_features import refuse_empty_features
 from kflock.sources.preprocessing.preparation import Preparation
 from kflock.sources.reading import Reading
-from kflock.stages.compute import open_dataset, require_rows
-from kflock.stages.fitting import Fitting
+from kflock.stages.compute import open_dataset
+from kflock.stages.fit import fit_clusters, fit_needs, require_rows
 
+# The settings whose parameters have scikit-learn's names, and those that are named alike.
 _NAMES = {"k": "n_clusters", "seed": "random_state", "workers": "n_jobs"}
 _SHARED = ("metric", "algorithm", "n_init", "refine", "max_iter", "tol", "batch_size", "sample", "medoids")
 
 
 class _Warner(Reporter):
+    """Raises a run's warnings as Python warnings."""
+
+    @override
     def warn(self, message: str, concern: Concern) -> None:
         warnings.warn(message, ConvergenceWarning if concern is Concern.CONVERGENCE else UserWarning, stacklevel=4)
 
 
-class _Verbose(_Warner, Lines):
+class _Verbose(_Warner, LineReporter):
     """Warns as Python does, and prints the rest."""
 
 
@@ -62,16 +65,21 @@ def _active_client() -> Any:
 
 
 def _labels(centers: Centers, block: Block) -> Labels:
-    return block.spread(block.rows.nearest(centers).labels, LEFT_OUT)
+    return block.with_left_out(block.rows.nearest(centers).labels, LEFT_OUT)
 
 
 def _distances(centers: Centers, block: Block) -> Floats:
-    costs, metric = block.rows.all_costs(centers), block.rows.metric
-    return block.spread(costs * metric.cost_factor if metric.normalised else np.sqrt(costs, out=costs), 1)
+    costs = block.rows.all_costs(centers)
+    metric = block.rows.metric
+    return block.with_left_out(costs * metric.cost_factor if metric.normalised else np.sqrt(costs, out=costs), 1)
 
 
-def _on_piece(function: Callable[[Block], Any], form: Input, metric: Metric, k: int, start: int, values: Matrix) -> Any:
-    return function(admit(form, 0, start, values, None, metric, Screens(Outlook(values.shape[0], k, scans=1))))
+def _on_chunk(
+    function: Callable[[Block], Any], without_rows: Input, metric: Metric, k: int, start: int, values: Matrix
+) -> Any:
+    """Applies a function to one chunk of a lazy input, as a block."""
+    wrap = rows_factory(metric, Workload(values.shape[0], k, searches=1))
+    return function(make_block(without_rows, 0, start, values, None, wrap))
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -110,10 +118,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         verbose: bool = False,
         copy_x: bool = True,  # scikit-learn's promise not to change the input, which holds either way
     ) -> None:
-        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
-        self.metric, self.algorithm, self.refine, self.batch_size = metric, algorithm, refine, batch_size
-        self.sample, self.medoids, self.random_state = sample, medoids, random_state
-        self.n_jobs, self.memory, self.device, self.verbose, self.copy_x = n_jobs, memory, device, verbose, copy_x
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.algorithm = algorithm
+        self.refine = refine
+        self.batch_size = batch_size
+        self.sample = sample
+        self.medoids = medoids
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.memory = memory
+        self.device = device
+        self.verbose = verbose
+        self.copy_x = copy_x
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,63 +149,73 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Clusters the rows of X, and returns the estimator."""
         model = self._model_settings()
         source = self._input(X, sample_weight, reset=True)
         given = self._given_centers()
         require_rows(source, model)
-        self._preparation, self._stored = Preparation(), None
+        self._preparation = Preparation()
+        self._stored = None
         labels = np.empty(0 if source.lazy else source.shape[0], np.int32)
 
         def keep(block: Block, found: Labels, costs: Floats) -> None:
             labels[block.start : block.start + len(found)] = found
 
         reporter = _Verbose() if self.verbose else _Warner()
-        with self._open(source, model) as data, Fitting(data, model, self._preparation, given, reporter) as fitting:
-            data.run(fitting.seed())
-            data.run(fitting.iterate())
-            outcome, _ = data.run(fitting.label(None if source.lazy else keep))
-        self._adopt(outcome, data.metric)
+        sink = None if source.lazy else keep
+        with self._open(source, METRICS[model.metric], model.k, fit_needs(source, model)) as data:
+            clusters, _ = data.run(fit_clusters(data, model, self._preparation, given, reporter, sink=sink))
+        self._adopt(clusters, data.metric)
         self.labels_ = self._per_row(source, _labels, np.int32) if source.lazy else labels
         return self
 
-    def _adopt(self, outcome: Outcome, metric: Metric) -> None:
-        self.cluster_centers_, self.inertia_, self._weights = outcome.centers, outcome.inertia, outcome.weights
-        self.n_iter_, self.n_passes_, self._metric = outcome.n_iter, outcome.passes, metric
+    def _adopt(self, clusters: Clusters, metric: Metric) -> None:
+        """Sets the fitted attributes."""
+        self.cluster_centers_ = clusters.centers
+        self.inertia_ = clusters.inertia
+        self._weights = clusters.weights
+        self.n_iter_ = clusters.n_iter
+        self.n_passes_ = clusters.passes
+        self._metric = metric
         self._means: RunningMeans | None = None
         self._has_local_labels = False
         self.__dict__.pop("medoid_indices_", None)
-        if outcome.medoid_rows is not None:
-            self.medoid_indices_ = outcome.medoid_rows
+        if clusters.medoid_rows is not None:
+            self.medoid_indices_ = clusters.medoid_rows
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """One mini-batch step on these rows. The first call fits them, and later ones keep its numbering."""
+        """Takes one mini-batch step on these rows. The first call fits them, and later ones keep its numbering."""
         if not hasattr(self, "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
-        source, centers = self._input(X, sample_weight, reset=False), self._centers()
-        means = self._means = self._means or RunningMeans(centers.values, self._weights, self._metric)
-        with self._open(source, self._labelling()) as data:
+        source = self._input(X, sample_weight, reset=False)
+        centers = self._centers()
+        means = self._means or RunningMeans(centers.values, self._weights, self._metric)
+        self._means = means
+        with self._open_to_label(source) as data:
             data.run(means.step())
         self.cluster_centers_ = self._preparation.restore_centers(means.centers, self._metric)
         self.n_iter_ += 1
         self._has_local_labels = False
-        self.labels_, self.inertia_ = self._per_row(source, _labels, np.int32), self._inertia(source)
+        self.labels_ = self._per_row(source, _labels, np.int32)
+        self.inertia_ = self._inertia(source)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Clusters the rows of X, and returns their labels."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Any) -> Any:
-        """Each row's nearest centre, or -1 for a row that is left out."""
+        """Returns each row's nearest centre, or -1 for a row that is left out."""
         check_is_fitted(self)
         return self._per_row(self._input(X, None, reset=False), _labels, np.int32)
 
     def transform(self, X: Any) -> Any:
-        """Each row's distance to every centre: Euclidean, or 1 - similarity."""
+        """Returns each row's distance to every centre: Euclidean, or 1 - similarity."""
         check_is_fitted(self)
         return self._per_row(self._input(X, None, reset=False), _distances, np.float64, (self._n_features_out,))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of these rows."""
+        """Returns minus the inertia of these rows."""
         check_is_fitted(self)
         return -self._inertia(self._input(X, sample_weight, reset=False))
 
@@ -205,11 +236,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             values["algorithm"] = "lloyd"
         model = validate(ModelSettings, values, _NAMES)
         if isinstance(self.init, str) and model.init not in SEEDINGS:
-            hint = (
-                "; for a stored result, pass load(path).cluster_centers_"
-                if model.init == PREVIOUS or "." in model.init
-                else ""
-            )
+            hint = ""
+            if model.init == PREVIOUS or "." in model.init:
+                hint = "; for a stored result, pass load(path).cluster_centers_"
             raise InputError(f"init must be {', '.join(SEEDINGS)} or an array of centres; it is {self.init!r}{hint}.")
         return model
 
@@ -223,14 +252,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         given: Floats = check_array(centers, dtype=np.float64, order="C", input_name="init")
         return given
 
-    def _labelling(self) -> ModelSettings:
-        return ModelSettings(k=len(self.cluster_centers_), metric=self._metric.name, init="given", max_iter=0)  # type: ignore[arg-type]
-
     def _centers(self) -> Centers:
         return Centers(self._preparation.prepare_centers(np.asarray(self.cluster_centers_, np.float64), self._metric))
 
     def _input(self, X: Any, sample_weight: Any, reset: bool) -> Input:
-        fitted = self._stored.features if self._stored and not reset else None
+        """Turns X into checked rows. With `reset` it records their features, and otherwise matches the fitted ones."""
+        fitted = self._stored.schema if self._stored and not reset else None
         reading = fitted.reading if fitted else Reading()
         if type(X).__module__.startswith("xarray."):
             if not hasattr(X, "data"):
@@ -283,31 +310,31 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         return values
 
-    @contextmanager
-    def _open(self, source: Input, model: ModelSettings) -> Iterator[Dataset]:
+    def _open(self, source: Input, metric: Metric, k: int, needs: Needs) -> Dataset:
         workers = self.n_jobs
         if isinstance(workers, numbers.Integral) and workers < 0:
             workers = max(usable_cores() + 1 + int(workers), 1)
         compute = validate(ComputeSettings, {"workers": workers, "memory": self.memory, "device": self.device}, _NAMES)
-        with open_dataset(source, model, compute, _active_client() if source.lazy else None, placed=True) as data:
-            yield data
+        client = _active_client() if source.lazy else None
+        return open_dataset(source, metric, k, needs, compute, client, is_users_array=True)
+
+    def _open_to_label(self, source: Input) -> Dataset:
+        k = len(self.cluster_centers_)
+        return self._open(source, self._metric, k, labelling_needs(k))
 
     def _inertia(self, source: Input) -> float:
-        with self._open(source, self._labelling()) as data:
-            return float(data.run(label(self._centers())).costs.sum())
+        with self._open_to_label(source) as data:
+            return float(data.run(label_rows(self._centers())).costs.sum())
 
     def _per_row(self, source: Input, measure: Callable[..., Any], dtype: Any, trailing: tuple[int, ...] = ()) -> Any:
+        """Returns `measure(centers, block)` for all rows, as a Dask array if they are lazy."""
         function = functools.partial(measure, self._centers())
         if source.lazy:
-            from kflock.engine.lazy import map_pieces
+            from kflock.engine.lazy import map_chunks
 
-            form = replace(source, values=None, weights=None)
-            return map_pieces(
-                source,
-                functools.partial(_on_piece, function, form, self._metric, self._n_features_out),
-                dtype,
-                trailing,
-            )
+            without_rows = replace(source, values=None, weights=None)
+            on_chunk = functools.partial(_on_chunk, function, without_rows, self._metric, self._n_features_out)
+            return map_chunks(source, on_chunk, dtype, trailing)
         results = np.empty((source.shape[0], *trailing), dtype)
 
         def keep(block: Block) -> int:
@@ -315,8 +342,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             results[block.start : block.start + len(found)] = found
             return 0
 
-        with self._open(source, self._labelling()) as data:
-            data.reduce(Pass(keep))
+        with self._open_to_label(source) as data:
+            data.run_pass(Pass(keep))
         return results
 
 
@@ -338,18 +365,21 @@ def _weights(weights: Any, values: Any) -> Any:
 
 
 def load(path: str | os.PathLike[str], storage_options: dict[str, Any] | None = None) -> KMeans:
-    """A fitted estimator from a stored result, or from a sweep's best. It prepares rows as the fitted ones were."""
-    from kflock.results.stored import open_result
+    """Returns a fitted estimator from a stored result, or a sweep's best. It prepares rows as the fitted ones were."""
+    from kflock.results.store.stored import open_result
     from kflock.sources.arrays.lazy import from_zarr
 
     result = open_result(os.fspath(path), storage_options).fit()
     model = result.model()
-    settings, outcome = model.settings.model, model.outcome
+    settings = model.settings.model
+    clusters = model.clusters
     estimator = KMeans(settings.k, random_state=settings.seed, **{name: getattr(settings, name) for name in _SHARED})
-    estimator.init = settings.init if settings.init in SEEDINGS else outcome.centers.copy()
-    estimator._stored, estimator._preparation, estimator.n_features_in_ = model, model.preparation, model.features.width
-    estimator._adopt(outcome, model.metric)
-    if columns := model.features.column_names:
+    estimator.init = settings.init if settings.init in SEEDINGS else clusters.centers.copy()
+    estimator._stored = model
+    estimator._preparation = model.preparation
+    estimator.n_features_in_ = model.schema.width
+    estimator._adopt(clusters, model.metric)
+    if columns := model.schema.column_names:
         estimator.feature_names_in_ = np.array(columns, object)
     if "labels" in result:
         estimator.labels_ = from_zarr(result.array("labels"))

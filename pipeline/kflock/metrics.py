@@ -1,14 +1,17 @@
-"""The three metrics are one: squared Euclidean distance between rows that are normalised, or not, first."""
+"""The metrics. Each is the squared Euclidean distance between rows, which it may normalise first."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Metric:
+    """How rows are normalised. `kernels/cpu/normalising.py` does that, for the rows and for each cluster's mean."""
+
     name: str
     normalised: bool  # rows and centres are scaled to length 1
     centered: bool  # after their own mean is taken away
-    left_out: str = ""  # which rows have no direction
+    left_out: str = ""  # which rows have no direction, in the words of a message
 
     @property
     def cost_factor(self) -> float:
@@ -17,11 +20,8 @@ class Metric:
 
 
 EUCLIDEAN = Metric("euclidean", normalised=False, centered=False)
-METRICS = {
-    metric.name: metric
-    for metric in (
-        EUCLIDEAN,
-        Metric("cosine", normalised=True, centered=False, left_out="all zero"),
-        Metric("pearson", normalised=True, centered=True, left_out="constant"),
-    )
-}
+COSINE = Metric("cosine", normalised=True, centered=False, left_out="all zero")
+PEARSON = Metric("pearson", normalised=True, centered=True, left_out="constant")
+
+METRICS = {metric.name: metric for metric in (EUCLIDEAN, COSINE, PEARSON)}
+MetricName = Literal["euclidean", "cosine", "pearson"]  # the same names, as the settings' type

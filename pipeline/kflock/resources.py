@@ -85,4 +85,5 @@ def spool_room(memory: int) -> float:
 
 
 def format_bytes(count: float) -> str:
+    """Returns a size in MB or GB, for a message."""
     return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

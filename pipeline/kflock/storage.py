@@ -32,6 +32,7 @@ class Place:
 
     @staticmethod
     def of(url: str, storage_options: Mapping[str, Any] | None = None) -> Place:
+        """Returns the place that a path or URL names."""
         remember([url, storage_options])
         try:
             if "://" not in url:  # fsspec would read "::" in a file's name as a chain of URLs
@@ -53,6 +54,7 @@ class Place:
 
     @property
     def local(self) -> bool:
+        """Whether this is on the machine's own file system."""
         return isinstance(self.fs, LocalFileSystem)
 
     @property
@@ -67,6 +69,7 @@ class Place:
 
     @property
     def name(self) -> str:
+        """The last step of the path."""
         return (self.path if self.local else self.path.partition("?")[0]).rstrip("/").rpartition("/")[2]
 
     @property
@@ -84,6 +87,7 @@ class Place:
         return replace(self, path=PurePath(os.path.realpath(self.path)).as_posix()) if self.local else self
 
     def exists(self) -> bool:
+        """Says whether there is such a file or folder."""
         try:  # fsspec's own `exists` may take an outage for absence
             self.fs.info(self.path)
         except (FileNotFoundError, NotADirectoryError) as error:
@@ -110,7 +114,7 @@ class Place:
         return [info["name"].rstrip("/").rpartition("/")[2] for info in self._entries()]
 
     def files(self) -> dict[str, dict[str, Any]]:
-        """Every file in this folder and below, by relative path."""
+        """Lists every file in this folder and below, by relative path."""
         found = self.fs.find(self.path, detail=True) if self.fs.async_impl else dict(self._walk())
         start = (self / "").path
         return {
@@ -128,11 +132,12 @@ class Place:
                 yield from replace(self, path=path)._walk()
 
     def read(self) -> bytes:
+        """Returns the whole file."""
         return bytes(self.fs.cat_file(self.path))
 
     @contextmanager
     def writing(self) -> Iterator[Any]:
-        """A binary file that takes this one's place only once it is whole."""
+        """Opens a binary file that takes this one's place only once it is whole."""
         with self._writing_locally() if self.local else self._uploading() as file:
             yield file
 
@@ -161,11 +166,12 @@ class Place:
             raise
 
     def write(self, content: bytes) -> None:
+        """Replaces the file, whole or not at all."""
         with self.writing() as file:
             file.write(content)
 
     def write_unsynced(self, content: Any) -> None:
-        """Quicker than `write`, for a new file that nobody needs after a kill."""
+        """Writes a new file that nobody needs after a kill, which is quicker than `write`."""
         if self.local:
             Path(self.parent.path).mkdir(parents=True, exist_ok=True)
             Path(self.path).write_bytes(content)
@@ -173,6 +179,7 @@ class Place:
             self.write(content)
 
     def move_to(self, target: Place) -> None:
+        """Moves a local file, or copies one on a store that cannot rename."""
         if self.local:
             Path(target.parent.path).mkdir(parents=True, exist_ok=True)
             self.fs.mv(self.path, target.path)
@@ -180,7 +187,7 @@ class Place:
             self.fs.cp_file(self.path, target.path)
 
     def remove(self) -> None:
-        """With all that it holds. Not fsspec's `rm`, which would take brackets in a name for a pattern."""
+        """Removes this with all that it holds. fsspec's `rm` would take brackets in a name for a pattern."""
         if self.local and Path(self.path).is_dir():
             shutil.rmtree(self.path, ignore_errors=True)
             return
@@ -189,18 +196,20 @@ class Place:
                 self.fs.rm_file(file.path)
 
     def zarr_store(self, read_only: bool = False) -> Any:
+        """Returns this folder as a Zarr store."""
         import zarr.storage
 
         if self.local:
             return zarr.storage.LocalStore(self.path, read_only=read_only)
-        fs, (path, query) = self.fs, self._path_and_query
+        fs = self.fs
+        (path, query) = self._path_and_query
         if query:  # Zarr would put its keys after it
             fs = type(fs)(**fs.storage_options | {"params": parse_qsl(query[1:], keep_blank_values=True)})
         return zarr.storage.FsspecStore.from_mapper(fs.get_mapper(path), read_only=read_only)
 
 
 def sync(path: str | Path) -> None:
-    """Have a local file or folder survive a power cut."""
+    """Makes a local file or folder survive a power cut."""
     with suppress(PermissionError):  # Windows opens no folder, and syncs only what is open for writing
         descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
         try:
@@ -228,5 +237,5 @@ def _syncing(path: Path) -> Iterator[None]:
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
-    """Puts part2 before part10."""
+    """Returns a sort key that puts part2 before part10."""
     return [(int(part), "") if place % 2 else (0, part) for place, part in enumerate(re.split("([0-9]+)", name))]

@@ -22,6 +22,8 @@ from reference import blobs, stored
 from kflock import KMeans
 from kflock.config import InputSettings
 from kflock.config.loading import load_config
+from kflock.jobs.attempts import run_job
+from kflock.jobs.job import Job
 from kflock.progress import SILENT
 from kflock.sources.files import locate
 from kflock.sources.opening import open_source
@@ -31,8 +33,7 @@ from kflock.sources.tables import lines, parquet
 from kflock.sources.tables.decimals import with_decimal_marks
 from kflock.sources.tables.parsing import parse_piece
 from kflock.sources.tables.table import open_table
-from kflock.stages import job
-from kflock.stages.launch import make_job
+from kflock.stages import load
 
 AWKWARD = ["Zoë ", "a,b", "a;b", 'say "hi" ', "two\nlines", "tab\tbed", "#", "| ", "007", "北京", "=1+"]
 
@@ -117,11 +118,10 @@ def test_any_format_dialect_and_split(seed):
             patch.setattr(lines, "_STRETCH_LINES", 1)
             patch.setattr(parquet, "_SPAN_BYTES", 100)
         if rng.random() < 0.3:
-            patch.setattr(job, "spool_room", lambda memory: 0)
+            patch.setattr(load, "spool_room", lambda memory: 0)
         path = write_parts(Path(folder, "in"), values, ids, rng)
         settings = {"input.path": path, "model.k": 3, "output.path": f"{folder}/out.zarr"}
-        with make_job(load_config(None, settings), SILENT) as running:
-            running.run()
+        run_job(Job(load_config(None, settings), SILENT))
         result = stored(f"{folder}/out.zarr")
     expected = KMeans(3, random_state=0).fit(values)
     assert result["ids"].tolist() == ids

@@ -223,7 +223,7 @@ def test_slices_of_a_frame_have_no_blank_ids(kf):
 
 
 def test_ids_fill_many_chunks(kf, monkeypatch, small_pieces):
-    monkeypatch.setattr("kflock.results.ids._CHUNK_ROWS", 7)
+    monkeypatch.setattr("kflock.results.store.ids._CHUNK_ROWS", 7)
     names = ["", *(f"é{'x' * row}" for row in range(59))]
     FRAME.assign(name=names).to_parquet("t.parquet", row_group_size=11)
     assert kf.reads("t.parquet", "output.export=parts")["ids"].tolist() == names

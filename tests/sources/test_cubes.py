@@ -7,7 +7,7 @@ from inputs import ROWS
 from reference import blobs, stored
 
 from kflock import KMeans
-from kflock.results import writing
+from kflock.results.store import writing
 from kflock.sources.arrays import cubes
 
 SHAPE = (2, 20, 30)

@@ -18,7 +18,7 @@ from reference import assert_same_result, blobs, stored
 
 import kflock
 from kflock.sources.tables import lines
-from kflock.stages import job
+from kflock.stages import load
 
 ROWS = (blobs(40, 3, 3) * 100).round(2)
 NAMES = [f"José Müller {number}" for number in range(40)]
@@ -113,7 +113,7 @@ def test_spaces_with_decimal_commas(cli):
 def test_quotes_and_line_breaks_across_stretches(cli, monkeypatch):
     monkeypatch.setattr(lines, "_STRETCH_BYTES", 50)
     monkeypatch.setattr(lines, "_STRETCH_LINES", 1)
-    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
+    monkeypatch.setattr(load, "spool_room", lambda memory: 0)
     names = [f'a "b",\nc\n{number}' for number in range(39)] + ["DISK"]
     result = fit(cli, text(names=names).replace("DISK", '5" disk'))
     assert_clean(result)
@@ -177,7 +177,7 @@ def test_words_that_end_in_id_are_features(cli):
 
 
 def test_the_same_rows_in_any_format_give_the_same_bits(cli, monkeypatch):
-    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
+    monkeypatch.setattr(load, "spool_room", lambda memory: 0)
     rows = blobs(30_000, 3, 4).astype("f4")
     frame = pd.DataFrame(rows.astype("f8"), columns=list("abc"))
     np.save("rows.npy", rows)
@@ -220,7 +220,7 @@ def test_the_same_rows_in_any_format_give_the_same_bits(cli, monkeypatch):
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 def test_sparse_files(layout, cli, monkeypatch):
-    monkeypatch.setattr(job, "spool_room", lambda memory: 0)
+    monkeypatch.setattr(load, "spool_room", lambda memory: 0)
     rows = scipy.sparse.random(9000, 50, 0.1, format=layout, random_state=0)
     scipy.sparse.save_npz("rows.npz", rows)
     cli("fit", "rows.npz", "-k", 4, "-o", "out.zarr")

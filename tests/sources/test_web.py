@@ -15,7 +15,6 @@ import zarr
 from inputs import FRAME, GROUP, ROWS, assert_groups, joined, write
 
 import kflock
-from kflock.stages.single import SingleJob
 from kflock.storage import Place
 
 TOKEN = "T0KENT0KEN"
@@ -134,9 +133,9 @@ def test_a_zarr_group_keeps_its_coordinates(version, consolidated, lists, path, 
     np.testing.assert_array_equal(kf.reads(f"{web.url}/t.zarr{path}", *settings)["ids"], cube.site)
 
 
-def test_a_zarr_chunk_that_changes_during_a_run_is_seen(kf, web, monkeypatch):
-    array, persist = zarr.create_array("t.zarr", data=ROWS, chunks=(25, 4)), SingleJob._persist
-    monkeypatch.setattr(SingleJob, "_persist", lambda job: (array.__setitem__(30, 9), persist(job)))
+def test_a_zarr_chunk_that_changes_during_a_run_is_seen(kf, web, before_stage):
+    array = zarr.create_array("t.zarr", data=ROWS, chunks=(25, 4))
+    before_stage("persist", lambda: array.__setitem__(30, 9))
     assert "changed while" in kf.run("fit", f"{web.url}/t.zarr", "-k", 3, "-o", "out.zarr", status=1).err
 
 

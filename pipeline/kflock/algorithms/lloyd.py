@@ -1,175 +1,181 @@
-"""Lloyd's iteration. Blocks report only the rows that moved, and the totals are kept here."""
+"""Lloyd's algorithm. Blocks report only the rows that changed cluster, and the driver keeps the running totals."""
 
 import functools
-import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kflock.algorithms.empty import Costliest, costliest_rows
-from kflock.algorithms.journal import FORGETFUL, Journal, State
-from kflock.algorithms.sampling import require_weight
-from kflock.algorithms.tracking import assignment
-from kflock.arrays import Floats, Indices
-from kflock.engine import Block, Pass, Steps
-from kflock.kernels import Centers, Tally
-from kflock.kernels.tally import COST, FACTS, ROWS, WEIGHT, add_changes
+from kflock.algorithms.checkpointing import NO_CHECKPOINTS, Checkpointer, State
+from kflock.algorithms.empty_clusters import costliest_rows
+from kflock.algorithms.fit import Fit
+from kflock.algorithms.run_cache import assign
+from kflock.algorithms.sampling import as_points, require_weight
+from kflock.arrays import Floats
+from kflock.engine import Block, Needs, Pass, RunId, Steps, new_run_id
+from kflock.kernels import Centers, ClusterDelta, ClusterStatistics, add_changes, move_to_means
 from kflock.metrics import Metric
 from kflock.progress import SILENT, Reporter
 
-_CANCELLATION = 1e6  # how many times a total may have passed through it before it is summed afresh
+# How many times a total may have passed through it before it is summed afresh. That leaves ten of sixteen digits.
+_MOST_TURNOVER = 1e6
 
 
-class Start(NamedTuple):
-    centers: Floats
-    weights: Floats  # of the rows that each centre is already the mean of
+def lloyd_needs(k: int, max_iter: int) -> Needs:
+    """Returns the needs of one run, beside its first search."""
+    return Needs(k, searches=max_iter)
 
 
-@dataclass
-class Fit:
-    """Centres, and their clusters' totals. Inertia here is a sum of squared distances, whatever the metric."""
+def lloyd(
+    centers: Centers,
+    metric: Metric,
+    max_iter: int,
+    tol: float,
+    run_id: RunId | None = None,
+    reporter: Reporter = SILENT,
+    checkpointer: Checkpointer = NO_CHECKPOINTS,
+) -> Steps[Fit]:
+    """Runs Lloyd's algorithm, step for step as the textbook has it. `max_iter=0` only sums the clusters.
 
-    centers: Centers
-    facts: Floats
-    history: list[float] = field(default_factory=list)  # the inertia at the first centres, then after each update
-    converged: bool = False
-    distinct: int | None = None  # how many distinct rows there are, if fewer than k
-    counted: int | None = None  # iterations, where the history does not tell them
-    track: bytes = field(default_factory=lambda: os.urandom(12))
+    It stops when no row moves, or the inertia falls by less than the share `tol`. Data with fewer distinct rows than
+    centres gets a fit with one centre on each. Give the `run_id` of the fit that the centres came from, to reuse its
+    bounds.
+    """
+    fit = yield from lloyd_steps(centers, metric, max_iter, tol, run_id, reporter, checkpointer)
+    if fit.distinct_rows is None:
+        return fit
+    exact = yield from lloyd_steps(Centers(fit.distinct_rows), metric, max_iter=0, tol=0)
+    history = [*fit.history, exact.inertia]
+    return replace(exact, history=history, iterations=len(fit.history), converged=True, distinct_rows=fit.distinct_rows)
 
-    @property
-    def inertia(self) -> float:
-        return max(float(self.facts[:, COST].sum()), 0.0)
 
-    @property
-    def weights(self) -> Floats:
-        return np.where(self.facts[:, ROWS] > 0, self.facts[:, WEIGHT], 0.0)
+def lloyd_steps(
+    centers: Centers,
+    metric: Metric,
+    max_iter: int,
+    tol: float,
+    run_id: RunId | None = None,
+    reporter: Reporter = SILENT,
+    checkpointer: Checkpointer = NO_CHECKPOINTS,
+) -> Steps[Fit]:
+    """Runs as `lloyd` does, but always keeps all the centres: with too few distinct rows, it names them and stops."""
+    run_id = run_id or new_run_id()
+    totals = None
+    history: list[float] = []
+    if state := checkpointer.load("lloyd"):
+        centers, totals, history = _from_state(state)
 
-    @property
-    def updates(self) -> int:
-        return len(self.history) - 1
+    while True:
+        if totals is None:
+            totals, step = yield from _assign_all(run_id, centers, metric)
+        else:
+            checkpointer.save("lloyd", functools.partial(_as_state, centers, totals, history))
+            totals, step = yield from _reassign(run_id, centers, metric, totals)
+        converged = _has_converged(history, step, tol)
+        iterations = len(history)
+        history.append(step.inertia)
+        reporter.step(iterations, max_iter, step.inertia * metric.cost_factor)
+        if converged or iterations >= max_iter:
+            return Fit(centers, totals.statistics, run_id, history, iterations, converged, totals.sums)
 
-    @property
-    def iterations(self) -> int:
-        return max(self.updates, 0) if self.counted is None else self.counted
+        centers, savings = move_to_means(centers, totals.sums, totals.statistics, step.changes, metric)
+        totals.statistics.cost[:] -= savings
+        if step.empty:
+            found = yield from costliest_rows(run_id, totals.labelled_by, centers, step.empty)
+            if len(found.seen) < len(centers):
+                distinct = yield from _distinct_rows(run_id, totals.labelled_by, metric)
+                return Fit(centers, totals.statistics, run_id, history, iterations, distinct_rows=distinct)
+            empty = np.flatnonzero(totals.statistics.rows == 0)
+            centers = centers.with_restarts(empty, as_points(found.values, metric))
 
-    def followed_by(self, later: Fit) -> Fit:
-        """This run's course, with a later one's centres and totals."""
-        history = self.history + later.history
-        return replace(later, history=history, converged=self.converged, counted=self.iterations)
+
+def cluster_means(fit: Fit, metric: Metric) -> Centers:
+    """Returns where the next step would move the centres of a fit that Lloyd made."""
+    assert fit.sums is not None
+    means, _ = move_to_means(fit.centers, fit.sums, fit.statistics, fit.statistics, metric)
+    return means
+
+
+class _Totals(NamedTuple):
+    """The clusters' running totals. Each step changes the arrays in place."""
+
+    labelled_by: Centers  # the centres that gave the rows their labels
+    sums: Floats
+    statistics: ClusterStatistics
+    fresh_inertia: float  # when they were last summed from all rows
 
 
 class _Step(NamedTuple):
-    changes: Floats  # to the facts
+    """What one pass found."""
+
+    changes: ClusterStatistics
     inertia: float
     empty: int  # clusters
-    still: bool  # whether no row moved
+    any_moved: bool
 
 
-def _tally_block(track: bytes, previous: Centers | None, centers: Centers, block: Block) -> Tally:
-    before = None if previous is None else assignment(block, track, previous)
-    return block.rows.tally(centers, before, assignment(block, track, centers), block.weights)
+def _has_converged(history: list[float], step: _Step, tol: float) -> bool:
+    if not history:
+        return False
+    if not step.any_moved:
+        return True
+    fall = history[-1] - step.inertia
+    return not step.empty and tol > 0 and fall < tol * step.inertia
 
 
-class Lloyd:
-    """One run. With a tolerance of 0 it is the textbook algorithm, step for step."""
-
-    def __init__(self, centers: Floats, metric: Metric) -> None:
-        self.fit, self._metric = Fit(Centers(centers), np.zeros((len(centers), FACTS))), metric
-        self._previous: Centers | None = None  # the centres that the totals belong to
-        self._sums, self._summed_inertia = np.zeros(centers.shape), 0.0
-
-    def run(self, max_iter: int, tol: float, reporter: Reporter = SILENT, journal: Journal = FORGETFUL) -> Steps[Fit]:
-        fit = self.fit
-        if state := journal.recall("lloyd"):
-            self._restore(state)
-        while True:
-            if fit.history:  # before the first pass there is no work to keep
-                journal.record("lloyd", self._state)
-            changes, inertia, empty, still = yield from self._assign()
-            if fit.history:
-                fall = fit.history[-1] - inertia
-                fit.converged = still or (not empty and tol > 0 and fall < tol * inertia)
-            fit.history.append(inertia)
-            reporter.step(fit.updates, max_iter, inertia * self._metric.cost_factor)
-            if fit.converged or fit.updates >= max_iter:
-                return fit
-            self._previous = fit.centers
-            fit.centers = fit.centers.recentered(self._sums, fit.facts, changes, self._metric)
-            if empty:
-                found = yield from costliest_rows(fit.track, self._previous, fit.centers, empty)
-                if len(found.seen) < len(fit.centers):
-                    return (yield from self._end_on_distinct_rows(self._previous))
-                self._restart(self._previous, found)
-
-    def branch(self, kept: Indices, added: Floats) -> Lloyd:
-        """A new run from some of these centres and some more. It takes over the bounds, so few centres are scored."""
-        centers = self.fit.centers
-        run = Lloyd(values := np.concatenate([centers.values[kept], added]), self._metric)
-        run.fit.centers, run.fit.track = centers.renumbered(kept, values), self.fit.track
-        return run
-
-    def means(self) -> Centers:
-        """Where the next step would move the centres."""
-        return self.fit.centers.recentered(self._sums, self.fit.facts.copy(), self.fit.facts, self._metric)
-
-    def move_to(self, values: Floats) -> Steps[None]:
-        """Take a step to any centres."""
-        self.fit.centers = self.fit.centers.renumbered(np.arange(len(values)), values)
-        yield from self._assign_afresh()
-
-    def _assign_afresh(self) -> Steps[_Step]:
-        self._previous, self._sums[:], self.fit.facts[:] = None, 0, 0
-        return (yield from self._assign())
-
-    def _assign(self) -> Steps[_Step]:
-        """Bring the totals up to the present centres."""
-        fit, previous = self.fit, self._previous
-        tally: Tally = yield Pass(
-            functools.partial(_tally_block, fit.track, previous, fit.centers), tracks=(fit.track,)
-        )
-        tally.sums.add_to(self._sums)
-        inertia, empty, changed, turnover = add_changes(tally.facts, fit.facts)
-        step = _Step(tally.facts, inertia, empty, not changed)
-        if previous is None:
-            require_weight(len(fit.centers) - empty, self._metric)
-            self._summed_inertia = inertia
-            return step
-        previous.drop_forms()
-        # Where so much came and went, a total may be mostly the rounding which that left.
-        if turnover > _CANCELLATION or self._summed_inertia > _CANCELLATION * inertia:
-            fresh = yield from self._assign_afresh()
-            return fresh if changed else step._replace(inertia=fresh.inertia)
-        return step
-
-    def _restart(self, previous: Centers, found: Costliest) -> None:
-        values, drift, empty = self.fit.centers.values, self.fit.centers.drift, self.fit.facts[:, ROWS] == 0
-        assert drift is not None
-        values[empty], drift[empty] = found.points(self._metric), np.inf
-        self.fit.centers = Centers(values, previous.token, drift)
-
-    def _end_on_distinct_rows(self, labelled_by: Centers) -> Steps[Fit]:
-        found = yield from costliest_rows(self.fit.track, labelled_by, labelled_by, len(labelled_by))
-        fit = yield from Lloyd(found.points(self._metric), self._metric).run(max_iter=0, tol=0)
-        fit.history, fit.converged, fit.distinct = [*self.fit.history, fit.inertia], True, len(fit.centers)
-        return fit
-
-    def _state(self) -> State:
-        previous = np.empty(0) if self._previous is None else self._previous.values
-        totals = {"sums": self._sums, "facts": self.fit.facts, "summed_inertia": self._summed_inertia}
-        return {"centers": self.fit.centers.values, "previous": previous, "history": self.fit.history, **totals}
-
-    def _restore(self, state: State) -> None:
-        self.fit.centers, self.fit.facts, self.fit.history = (
-            Centers(state["centers"]),
-            state["facts"],
-            state["history"].tolist(),
-        )
-        self._previous = Centers(state["previous"]) if state["previous"].size else None
-        self._sums, self._summed_inertia = state["sums"], float(state["summed_inertia"])
+def _block_delta(run_id: RunId, previous: Centers | None, centers: Centers, block: Block) -> ClusterDelta:
+    # The earlier labels are normally cached. A block that has lost them finds them again from the earlier centres.
+    before = None if previous is None else assign(block, run_id, previous).labels
+    after = assign(block, run_id, centers).labels
+    return block.rows.cluster_delta(centers, before, after, block.weights)
 
 
-def filled_to(k: int, centers: np.ndarray) -> np.ndarray:
-    """Spare centres repeat the first. They attract no row, so Lloyd's first step restarts them."""
-    return centers if len(centers) == k else np.concatenate([centers, np.repeat(centers[:1], k - len(centers), axis=0)])
+def _assign_all(run_id: RunId, centers: Centers, metric: Metric) -> Steps[tuple[_Totals, _Step]]:
+    """Labels every row, and sums the clusters from nothing."""
+    delta: ClusterDelta = yield Pass(functools.partial(_block_delta, run_id, None, centers), run_ids=(run_id,))
+    sums = np.zeros(centers.values.shape)
+    delta.sums.add_to(sums)
+    statistics = ClusterStatistics.zeros(len(centers))
+    summary = add_changes(statistics, delta.statistics)
+    require_weight(len(centers) - summary.empty, metric)
+    totals = _Totals(centers, sums, statistics, summary.inertia)
+    return totals, _Step(delta.statistics, summary.inertia, summary.empty, any_moved=True)
+
+
+def _reassign(run_id: RunId, centers: Centers, metric: Metric, totals: _Totals) -> Steps[tuple[_Totals, _Step]]:
+    """Labels every row, and changes the totals by those that moved."""
+    visit = functools.partial(_block_delta, run_id, totals.labelled_by, centers)
+    delta: ClusterDelta = yield Pass(visit, run_ids=(run_id,))
+    totals.labelled_by.drop_derived()
+    delta.sums.add_to(totals.sums)
+    summary = add_changes(totals.statistics, delta.statistics)
+    any_moved = summary.changed > 0
+
+    # Where so much came and went, a total may be mostly the rounding which that left.
+    if summary.turnover > _MOST_TURNOVER or totals.fresh_inertia > _MOST_TURNOVER * summary.inertia:
+        totals, step = yield from _assign_all(run_id, centers, metric)
+        return totals, step._replace(any_moved=any_moved)
+    totals = _Totals(centers, totals.sums, totals.statistics, totals.fresh_inertia)
+    return totals, _Step(delta.statistics, summary.inertia, summary.empty, any_moved)
+
+
+def _distinct_rows(run_id: RunId, centers: Centers, metric: Metric) -> Steps[Floats]:
+    found = yield from costliest_rows(run_id, centers, centers, len(centers))
+    return as_points(found.values, metric)
+
+
+def _as_state(centers: Centers, totals: _Totals, history: list[float]) -> State:
+    return {
+        "centers": centers.values,
+        "labelled_by": totals.labelled_by.values,
+        "sums": totals.sums,
+        "statistics": totals.statistics.records,
+        "fresh_inertia": totals.fresh_inertia,
+        "history": history,
+    }
+
+
+def _from_state(state: State) -> tuple[Centers, _Totals, list[float]]:
+    statistics = ClusterStatistics(state["statistics"])
+    totals = _Totals(Centers(state["labelled_by"]), state["sums"], statistics, float(state["fresh_inertia"]))
+    return Centers(state["centers"]), totals, state["history"].tolist()

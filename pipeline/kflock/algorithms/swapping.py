@@ -1,20 +1,22 @@
-"""Which groups of rows should share a centre, found by a swap search among a few points.
+"""Finds which groups of rows should share a centre, by a swap search among a few points.
 
 Breathing splits and drops clusters, so it cannot part two groups to pair each with another. Where there are more groups
-than centres, or a few far rows, that is most of the problem.
+than centres, or a few far rows, that is most of the problem. The points are micro-clusters, the clusters of
+k-means|| candidates, or else the rows of a small table. `kernels/cpu/swaps.py` has the search itself.
 """
 
 import functools
 
 import numpy as np
 
-from kflock.algorithms.lloyd import Fit, Lloyd
-from kflock.algorithms.sampling import Key, as_points, draw, draw_by_weight, require_weight, stream
-from kflock.algorithms.seeding import OVERSAMPLING, ROUNDS
+from kflock.algorithms.fit import Fit
+from kflock.algorithms.lloyd import cluster_means, lloyd
+from kflock.algorithms.randomness import Key, random_stream
+from kflock.algorithms.sampling import as_points, draw, draw_by_weight, require_weight
+from kflock.algorithms.seeding import OVERSAMPLING, ROUNDS, Seeding
 from kflock.arrays import Floats, Indices
-from kflock.engine import Block, Dataset, Input, Steps
-from kflock.kernels import Centers, make_rows
-from kflock.kernels.swaps import Points, search
+from kflock.engine import Block, Dataset, Input, Needs, Steps
+from kflock.kernels import Centers, Points, make_rows, search_swaps
 from kflock.metrics import EUCLIDEAN, Metric
 
 _MOST_CENTERS = 32  # with more, one bad pairing matters little, and breathing is quicker
@@ -36,46 +38,54 @@ _MOST_TABLE_WORK = 3e7  # rows x rows x features
 
 
 def has_few_centers(source: Input, k: int) -> bool:
-    """Whether `seed_by_swaps` suits this fit."""
+    """Says whether `SWAP_SEEDING` suits this fit."""
     return 1 < k <= _MOST_CENTERS and source.shape[1] <= _MOST_FEATURES
 
 
 def has_few_rows(source: Input, k: int) -> bool:
-    """Whether `swap_rows` suits this fit."""
+    """Says whether `swap_rows` suits this fit."""
     rows, width = source.shape
     is_small = rows <= _MOST_ROWS and rows * k <= _MOST_ROWS_TIMES_CENTERS and rows * rows * width <= _MOST_TABLE_WORK
     return is_small and width <= _MOST_FEATURES
 
 
-def candidates_per_round(k: int) -> int:
-    """How many rows a round of `seed_by_swaps` draws."""
+def _candidates_per_round(k: int) -> int:
     return max(OVERSAMPLING * k, _FEWEST_CANDIDATES)
 
 
-def seed_by_swaps(data: Dataset, k: int, total: float, key: Key) -> Steps[Floats]:
-    """At most k centres by k-means||, whose candidates' clusters are shared out among them by the search."""
-    means, weights = yield from _micro_clusters(data, candidates_per_round(k), total, key)
+def _swap_seeding_needs(source: Input, k: int) -> Needs:
+    drawn = _candidates_per_round(k)
+    return Needs(centers=2 * drawn, held_rows=ROUNDS * drawn)  # it usually ends after two rounds
+
+
+def _seed_by_swaps(data: Dataset, k: int, total: float, key: Key) -> Steps[Floats]:
+    """Runs k-means||, and has the search share its candidates' clusters out among at most k centres."""
+    means, weights = yield from _micro_clusters(data, _candidates_per_round(k), total, key)
     if len(means) <= k:
         return means
-    rng = stream(*key)
+    rng = random_stream(*key)
     points = _points(means, weights, data.metric)
     group_of = _groups(points, k)
     groups = _points(*_means_by_label(means, weights, group_of, data.metric), data.metric)
     all_in_one = np.zeros(len(groups.weights), np.intp)
-    labels = search(groups, all_in_one, k, _BASE_TRIALS + _TRIALS_PER_CENTER * k, min(k, _MOST_SWAPS), rng)
-    labels = search(points, labels[group_of], k, _FINE_TRIALS_PER_CENTER * k, 1, rng)
+    trials = _BASE_TRIALS + _TRIALS_PER_CENTER * k
+    labels = search_swaps(groups, all_in_one, k, trials, min(k, _MOST_SWAPS), rng)
+    labels = search_swaps(points, labels[group_of], k, _FINE_TRIALS_PER_CENTER * k, 1, rng)
     centers, _ = _means_by_label(means, weights, labels, data.metric)
     return centers
 
 
+SWAP_SEEDING = Seeding(_seed_by_swaps, _swap_seeding_needs)
+
+
 def swap_rows(data: Dataset, fit: Fit, most_trials: int, key: Key) -> Steps[Floats]:
-    """Better centres than the fit's, or the same, by a search among the rows themselves."""
+    """Returns better centres than the fit's, or the same, by a search among the rows themselves."""
     every = yield from draw(key, len(data))
     values = as_points(every.values, data.metric)
     labels = make_rows(values, EUCLIDEAN).nearest(fit.centers).labels.astype(np.intp)
     k = len(fit.centers)
     trials = min(_BASE_TRIALS + _FINE_TRIALS_PER_CENTER * k, most_trials)
-    labels = search(_points(values, every.weights, data.metric), labels, k, trials, 1, stream(*key))
+    labels = search_swaps(_points(values, every.weights, data.metric), labels, k, trials, 1, random_stream(*key))
     centers, _ = _means_by_label(values, every.weights, labels, data.metric)
     return centers
 
@@ -85,7 +95,7 @@ def _nearest_costs(centers: Centers, block: Block) -> Floats:
 
 
 def _micro_clusters(data: Dataset, size: int, total: float, key: Key) -> Steps[tuple[Floats, Floats]]:
-    """The means and weights of the candidates' clusters, heaviest first. Rows are drawn by weight, then by cost."""
+    """Returns the means and weights of the candidates' clusters, heaviest first. It draws by weight, then by cost."""
     metric = data.metric
     first = yield from draw_by_weight((*key, 0), size, len(data), total)
     require_weight(len(first), metric)
@@ -94,12 +104,11 @@ def _micro_clusters(data: Dataset, size: int, total: float, key: Key) -> Steps[t
         drawn = yield from draw((*key, number), size, score=functools.partial(_nearest_costs, Centers(candidates)))
         if len(drawn):
             candidates = np.concatenate([candidates, as_points(drawn.values, metric)])
-        run = Lloyd(candidates, metric)
-        fit = yield from run.run(max_iter=0, tol=0)
-        if _STEEP_FALL * fit.inertia >= drawn.total:
+        fit = yield from lloyd(Centers(candidates), metric, max_iter=0, tol=0)
+        if _STEEP_FALL * fit.inertia >= drawn.total_score:
             break
     order = np.argsort(-fit.weights, kind="stable")[: np.count_nonzero(fit.weights > 0)]
-    return run.means().values[order], fit.weights[order]
+    return cluster_means(fit, metric).values[order], fit.weights[order]
 
 
 def _points(values: Floats, weights: Floats, metric: Metric) -> Points:
@@ -124,7 +133,7 @@ def _groups(points: Points, k: int) -> Indices:
 
 
 def _means_by_label(values: Floats, weights: Floats, labels: Indices, metric: Metric) -> tuple[Floats, Floats]:
-    """The mean and weight of each cluster that has points."""
+    """Returns the mean and weight of each cluster that has points."""
     held = np.bincount(labels, weights)
     means = np.zeros((len(held), values.shape[1]))
     np.add.at(means, labels, values * (weights / held[labels])[:, None])

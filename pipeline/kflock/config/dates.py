@@ -13,7 +13,7 @@ PATH_KEYS = (("input", "path"), ("model", "init"), ("output", "path"), ("output"
 
 
 def run_time(config: Config, moment: datetime | str | None = None) -> datetime:
-    """`moment`, or now, in the schedule's time zone. A moment with no zone is taken to be in that one."""
+    """Returns `moment`, or now, in the schedule's time zone. A moment with no zone is taken to be in that one."""
     zone = ZoneInfo(config.schedule.timezone) if config.schedule else UTC
     if isinstance(moment, str):
         try:
@@ -27,11 +27,13 @@ def run_time(config: Config, moment: datetime | str | None = None) -> datetime:
 
 
 def fill(path: str, when: datetime) -> str:
+    """Returns a path with the run's time in place of {date}, {yesterday} and {time}."""
     values = {"date": when.date(), "yesterday": when.date() - timedelta(days=1), "time": f"{when:%Y%m%dT%H%M%S}"}
     return PLACEHOLDER.sub(lambda match: str(values[match[1]]), path)
 
 
 def dated(config: Config, when: datetime) -> Config:
+    """Returns a config with the run's time filled into each of its paths."""
     for name, key in PATH_KEYS:
         section = getattr(config, name)
         if path := getattr(section, key):

@@ -25,7 +25,7 @@ def _parse(text: str | bytes, what: str, key: str = "") -> Any:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`section.key=value` texts, with YAML values."""
+    """Parses `section.key=value` texts, whose values are YAML."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -85,7 +85,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def expand_range(values: Any) -> Any:
-    """`2..5` and `2,4,8` as lists of numbers."""
+    """Turns `2..5` and `2,4,8` into lists of numbers."""
     if isinstance(values, str) and (ends := re.fullmatch(r"(\d{1,18}) *(?:\.\.|-) *(\d{1,18})", values)):
         if not 0 <= int(ends[2]) - int(ends[1]) < MOST_RUNS:
             raise InputError(f"The range {values} must rise, and hold at most {MOST_RUNS:,} values.")
@@ -96,8 +96,9 @@ def expand_range(values: Any) -> Any:
 
 
 def load_config(file: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`overrides` are by dotted key. Their relative paths start at the working folder."""
-    values, overrides = _read_file(Path(file)) if file else {}, overrides or {}
+    """Reads a config and applies overrides, by dotted key. Their relative paths start at the working folder."""
+    values = _read_file(Path(file)) if file else {}
+    overrides = overrides or {}
     if isinstance(values.get("sweep"), dict):  # a setting given by hand is no longer swept
         values["sweep"] = {key: tried for key, tried in values["sweep"].items() if key not in overrides} or None
     values = _overridden({"input": {}, "model": {}, "output": {}} | values, overrides)
@@ -117,7 +118,7 @@ def load_config(file: str | Path | None = None, overrides: Mapping[str, Any] | N
 
 
 def partial_config(overrides: Mapping[str, Any]) -> Config:
-    """For the few settings, such as credentials, that matter where there is no job."""
+    """Returns a config of the overrides alone, for settings such as credentials that matter where there is no job."""
     return load_config(None, {"input.path": ".", "model.k": 1, "output.path": "."} | dict(overrides))
 
 

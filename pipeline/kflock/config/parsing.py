@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, override
 
 import yaml
 
@@ -23,6 +23,8 @@ def _keep_names_as_written(node: Any) -> None:
 
 
 class _Loader(yaml.SafeLoader):
+    """Reads safe YAML, refuses repeated keys and huge numbers, and keeps names as they are written."""
+
     def __init__(self, text: str | bytes, what: str, key: str) -> None:
         super().__init__(text)
         self._what = what
@@ -47,7 +49,8 @@ class _Loader(yaml.SafeLoader):
             size, height = self._extents.get(node, (0, DEEPEST + 1))  # an unfinished node would hold itself
             self._grow(size, self._depth + height)
             return node
-        size_before, deepest_before = self._size, self._deepest
+        size_before = self._size
+        deepest_before = self._deepest
         self._depth += 1
         self._deepest = 0
         self._grow(1, self._depth)
@@ -58,11 +61,13 @@ class _Loader(yaml.SafeLoader):
         self._deepest = max(self._deepest, deepest_before)
         return node
 
+    @override
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         if node.tag.endswith((":int", ":float")) and len(node.value) > LONGEST_NUMBER:
             raise InputError(f"{self._what} has a number of over {LONGEST_NUMBER} digits. Quote it if it is text.")
         return super().construct_object(node, deep)
 
+    @override
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         if isinstance(node, yaml.MappingNode):
             keys = Counter(key.value for key, _ in node.value if isinstance(key.value, str))
@@ -73,6 +78,7 @@ class _Loader(yaml.SafeLoader):
                     _keep_names_as_written(value)
         return super().construct_mapping(node, deep)
 
+    @override
     def construct_document(self, node: Any) -> Any:
         if self._key.rpartition(".")[2] in _NAMING_KEYS:
             _keep_names_as_written(node)

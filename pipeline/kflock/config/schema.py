@@ -11,7 +11,8 @@ _RANGE = {"type": "string", "pattern": r"^\d+ *\.\. *\d+$"}
 def schema() -> dict[str, Any]:
     """The settings, and the shorter ways in which a file may write them."""
     whole = Config.model_json_schema()
-    model, sweep = whole["$defs"]["ModelSettings"], whole["properties"]["sweep"]["anyOf"][0]
+    model = whole["$defs"]["ModelSettings"]
+    sweep = whole["properties"]["sweep"]["anyOf"][0]
     model["properties"]["k"] = {"anyOf": [model["properties"]["k"], _RANGE, {"type": "array"}]}
     model["properties"]["tol"]["type"] = ["number", "string"]  # YAML 1.1 reads 1e-4 as text
     sweep["additionalProperties"] = {"anyOf": [sweep["additionalProperties"], _RANGE]}

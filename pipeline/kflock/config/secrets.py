@@ -70,7 +70,7 @@ def _secret_values(settings: Any, secret: bool = False) -> Iterator[str]:
 
 
 def remember(settings: Any) -> None:
-    """Have `redact` hide these settings' credentials too, since a library's error may quote them."""
+    """Makes `redact` hide these settings' credentials too, since a library's error may quote them."""
     _known.update(_secret_values(settings))
 
 
@@ -83,7 +83,7 @@ def redact(text: str) -> str:
 
 
 def public(settings: Any) -> Any:
-    """Plain settings, as they may be stored."""
+    """Returns settings without their credentials, as they may be stored."""
     if isinstance(settings, Mapping):
         return {name: public(value) for name, value in settings.items() if "storage_options" not in name}
     if isinstance(settings, list | tuple):

@@ -22,6 +22,7 @@ from pydantic import (
 from kflock.config.limits import LARGEST_COUNT, LONGEST_NUMBER, MOST_CLUSTERS
 from kflock.config.secrets import redact
 from kflock.errors import InputError
+from kflock.metrics import MetricName
 
 SEEDINGS = ("k-means||", "k-means++", "random")
 PREVIOUS = "previous"
@@ -46,11 +47,16 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _scale_name(value: Any) -> Any:
+    return _lower(value or "none")
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
 def seeding_name(value: str) -> str:
+    """Returns the usual spelling of a seeding's name, or a path as it is."""
     spellings = {name.replace("-", ""): name for name in (*SEEDINGS, PREVIOUS)}
     return spellings.get(value.lower().replace("-", ""), value)
 
@@ -95,17 +101,23 @@ def _scheduler(value: str) -> str:
     return value
 
 
-_NUMBER, _LOWER, _LISTED = BeforeValidator(_number), BeforeValidator(_lower), BeforeValidator(_listed)
+_NUMBER = BeforeValidator(_number)
+_LOWER = BeforeValidator(_lower)
+_LISTED = BeforeValidator(_listed)
 Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT), _NUMBER]
 Text = Annotated[str, Field(min_length=1)]
 Column = int | str
 
 
 class Settings(BaseModel):
+    """A section of a config: frozen, and with no unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class InputSettings(Settings):
+    """What to read, and how to prepare its rows."""
+
     path: Text
     array: Annotated[tuple[str, ...], _LISTED] | None = None
     feature_dims: Annotated[tuple[int | str, ...], _LISTED] | None = None
@@ -117,9 +129,7 @@ class InputSettings(Settings):
     text_column: Column | None = None
     missing: Annotated[Literal["error", "drop", "mean"], _LOWER] = "error"
     missing_values: Annotated[tuple[float | str, ...], _LISTED, AfterValidator(_missing_values)] | None = None
-    scale: Annotated[Literal["none", "standard", "log"], BeforeValidator(lambda value: _lower(value or "none"))] = (
-        "none"
-    )
+    scale: Annotated[Literal["none", "standard", "log"], BeforeValidator(_scale_name)] = "none"
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     decimal: Literal[".", ","] | None = None
@@ -128,8 +138,10 @@ class InputSettings(Settings):
 
 
 class ModelSettings(Settings):
+    """How to cluster."""
+
     k: Annotated[int, Field(ge=1, le=MOST_CLUSTERS), _NUMBER]
-    metric: Annotated[Literal["euclidean", "cosine", "pearson"], _LOWER] = "euclidean"  # but see Config
+    metric: Annotated[MetricName, _LOWER] = "euclidean"  # but see Config
     algorithm: Annotated[Literal["lloyd", "minibatch"], _LOWER] = "lloyd"
     init: Annotated[Text, AfterValidator(seeding_name)] = "k-means||"
     n_init: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
@@ -143,6 +155,8 @@ class ModelSettings(Settings):
 
 
 class ComputeSettings(Settings):
+    """Where the work runs, and with how much."""
+
     scheduler: Annotated[str, AfterValidator(_scheduler)] = "threads"
     workers: Annotated[int, Field(ge=1, le=4096), _NUMBER] | None = None
     memory: Annotated[ByteSize, Field(gt=0, le=LARGEST_COUNT), _NUMBER] | None = None
@@ -150,6 +164,8 @@ class ComputeSettings(Settings):
 
 
 class OutputSettings(Settings):
+    """Where the result goes."""
+
     path: Text
     overwrite: bool = False
     export: Text | None = None
@@ -157,11 +173,15 @@ class OutputSettings(Settings):
 
 
 class ScheduleSettings(Settings):
+    """When `kflock serve` runs the job."""
+
     cron: Text
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
 
 
 class Config(Settings):
+    """All the settings of one job."""
+
     input: InputSettings
     model: ModelSettings
     compute: ComputeSettings = Field(default_factory=ComputeSettings)
@@ -173,7 +193,8 @@ class Config(Settings):
     @classmethod
     def _choose_metric(cls, values: Any) -> Any:
         """With no metric set, documents are compared by cosine. Each run of a sweep chooses for itself."""
-        model, source = values.get("model"), values.get("input")
+        model = values.get("model")
+        source = values.get("input")
         if not isinstance(model, dict) or model.get("metric") is not None:
             return values
         model = {key: value for key, value in model.items() if key != "metric"}
@@ -183,7 +204,7 @@ class Config(Settings):
 
 
 def validate[S: Settings](kind: type[S], values: Mapping[str, Any], names: Mapping[str, str] | None = None) -> S:
-    """`names` says what the caller calls a setting, where that differs."""
+    """Returns settings made from plain values, or raises an InputError. `names` has the caller's own names for keys."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -192,6 +213,7 @@ def validate[S: Settings](kind: type[S], values: Mapping[str, Any], names: Mappi
 
 
 def setting_keys(kind: type[Settings], prefix: str = "") -> list[str]:
+    """Lists every key of some settings, with those of their sections."""
     keys = []
     for name, field in kind.model_fields.items():
         keys.append(prefix + name)
@@ -202,7 +224,7 @@ def setting_keys(kind: type[Settings], prefix: str = "") -> list[str]:
 
 
 def nearest_key(kind: type[Settings], key: str) -> str:
-    """A key in the wrong section is found too."""
+    """Returns the known key that is most like a wrong one, even in another section."""
     key = key[:_LONGEST_SHOWN]
     name = key.rpartition(".")[2].lower()
     name = {"n_clusters": "k", "clusters": "k", "random_state": "seed", "n_jobs": "workers"}.get(name, name)

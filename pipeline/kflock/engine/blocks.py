@@ -1,5 +1,6 @@
-"""Blocks: fixed ranges of row numbers, checked once as they are read."""
+"""An input, and its blocks: fixed ranges of row numbers, which are the unit of all work."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,38 +9,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kflock.arrays import Floats, Indices, Matrix, is_sparse, size_of
-from kflock.errors import InputError
-from kflock.kernels import Rows, Screens, make_rows
-from kflock.metrics import Metric
+from kflock.engine.checks import check_values, check_weights
+from kflock.kernels import Rows, RowsFactory
 
-LARGEST_VALUE = 1e140  # weighted sums of squares must stay finite
-LARGEST_WEIGHT = 1e100
-_BLOCK_CELLS, _MOST_CELLS = 1 << 21, 1 << 23
-_SAMPLE_CELLS = 1 << 24
-SPARSE_ROW_CELLS = 128  # what a sparse row is taken to hold, since sizes may depend only on the shape
+# Blocks fix the order of every sum, so a change to any of these changes the last bits of results.
+_BLOCK_CELLS = 1 << 21  # a few MB: far more work than a pass's Python, and little memory for each thread
+_FEWEST_BLOCK_ROWS = 4096  # wide rows get larger blocks, or each block's sums would cost as much as its rows
+_MOST_BLOCK_CELLS = 1 << 23  # but only up to this, for the memory's sake
+_MOST_BLOCK_ROWS = 1 << 18  # narrow rows get smaller ones, since each row also has a label and bounds
+_ROW_MULTIPLE = 64  # the most rows that any processor searches at once
+_BLOCK_MULTIPLE = 4  # so that the blocks share out evenly among a few threads
+_ONE_BLOCK_ROWS = 8192  # up to this and the next, threads cost more than they save
+_ONE_BLOCK_CELLS = 1 << 19
+_SAMPLE_CELLS = 1 << 24  # 64 MB of float32, which is little beside the libraries
+_SPARSE_ROW_CELLS = 128  # what a sparse row is taken to hold, since sizes may depend only on the shape
 
 
 @dataclass(frozen=True)
 class Input:
-    """Rows and their weights: each a Dask array, or anything that gives NumPy or CSR rows when sliced."""
+    """Rows and their weights. Each is a Dask array, or anything that gives NumPy or CSR rows when it is sliced."""
 
     values: Any
     weights: Any = None
-    features: Sequence[str] | None = None
-    # Given some rows and the first one's number, it also says which of them to keep.
+    features: Sequence[str] | None = None  # their names, for messages
+    # Takes some rows and the first one's number. Returns them prepared, and which to keep (None for all).
     prepare: Callable[[Matrix, int], tuple[Matrix, NDArray[np.bool_] | None]] | None = None
-    widened: bool = False  # whether that turns them into float64
-    checked: bool = True
+    prepares_float64: bool = False
+    needs_check: bool = True  # for values that are not finite
     inspect: Callable[[Matrix], None] | None = None  # may refuse a block as it was read, before it is prepared
     remote: bool = False  # so that a local copy is quicker to read again
     held_bytes: int = 0  # of memory, that parsed rows take up already
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of rows and of features."""
         return int(self.values.shape[0]), int(self.values.shape[1])
 
     @property
     def lazy(self) -> bool:
+        """Whether the rows are a Dask array."""
         return hasattr(self.values, "dask")
 
     @property
@@ -49,139 +57,102 @@ class Input:
 
     @property
     def sparse(self) -> bool:
+        """Whether the rows are sparse."""
         return hasattr(self.values._meta if self.lazy else self.values, "nnz")
 
     @property
     def row_cells(self) -> int:
-        return min(self.shape[1], SPARSE_ROW_CELLS) if self.sparse else self.shape[1]
+        """How many values a row is taken to hold."""
+        return min(self.shape[1], _SPARSE_ROW_CELLS) if self.sparse else self.shape[1]
 
     @property
-    def roomy_sample(self) -> int:
+    def affordable_rows(self) -> int:
         """How many rows a sample may have before its memory counts."""
         return _SAMPLE_CELLS // self.row_cells
 
     @property
     def row_bytes(self) -> int:
+        """About how much memory a prepared row takes."""
         if not self.sparse:
-            return self.shape[1] * (8 if self.widened else int(self.values.dtype.itemsize))
+            return self.shape[1] * (8 if self.prepares_float64 else int(self.values.dtype.itemsize))
         cells = self.values.nnz // self.shape[0] + 1 if hasattr(self.values, "nnz") else self.row_cells
-        return int(cells * (self.values.dtype.itemsize + 4))
+        return int(cells * (self.values.dtype.itemsize + 4))  # with its column's number
 
     @property
     def block_rows(self) -> int:
-        """Depends on the shape alone, since blocks fix the order of every sum."""
-        rows, cells = self.shape[0], self.row_cells
-        if rows <= 8192 and rows * cells <= _BLOCK_CELLS // 4:
+        """How many rows each block has, but for the last. It depends on the shape alone."""
+        rows = self.shape[0]
+        cells = self.row_cells
+        if rows <= _ONE_BLOCK_ROWS and rows * cells <= _ONE_BLOCK_CELLS:
             return max(rows, 1)
-        most = min(max(_BLOCK_CELLS // cells, 4096), 1 << 18, max(_MOST_CELLS // cells, 64))
-        blocks = -(-rows // (4 * most)) * 4  # shares out evenly among a few threads
-        return -(-rows // (64 * blocks)) * 64
+        wanted = max(_BLOCK_CELLS // cells, _FEWEST_BLOCK_ROWS)
+        most = min(wanted, _MOST_BLOCK_ROWS, max(_MOST_BLOCK_CELLS // cells, _ROW_MULTIPLE))
+        blocks = math.ceil(rows / (most * _BLOCK_MULTIPLE)) * _BLOCK_MULTIPLE
+        return math.ceil(rows / (blocks * _ROW_MULTIPLE)) * _ROW_MULTIPLE
 
     @property
     def block_count(self) -> int:
-        return -(-self.shape[0] // self.block_rows)
+        """How many blocks there are."""
+        return math.ceil(self.shape[0] / self.block_rows)
 
 
 @dataclass
 class Block:
+    """One range of an input's rows, as a pass sees it."""
+
     index: int
-    start: int
+    start: int  # the first row's number
     rows: Rows  # without those left out
     weights: Floats | None
-    kept: NDArray[np.bool_] | None  # None if no row is left out
-    notes: dict[bytes, Any] = field(default_factory=dict)  # by track; any of them may vanish between passes
+    kept: NDArray[np.bool_] | None  # which rows are not left out; None for all
+    # What each run of an algorithm left here in its last pass, by run id. Each has `nbytes`, and may vanish.
+    run_cache: dict[bytes, Any] = field(default_factory=dict)
 
-    def weigh(self, values: Floats) -> Floats:
+    def weighted(self, values: Floats) -> Floats:
+        """Multiplies one value for each row by the row's weight."""
         return values if self.weights is None else values * self.weights
 
-    def spread[V: np.generic](self, values: NDArray[V], fill: int) -> NDArray[V]:
-        """One value for each of the input's rows, given those of the kept ones."""
+    def with_left_out[V: np.generic](self, values: NDArray[V], fill: int) -> NDArray[V]:
+        """Returns the kept rows' values with `fill` put in for each row that is left out."""
         if self.kept is None:
             return values
         full = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)
         full[self.kept] = values
         return full
 
-    def row_numbers(self, places: Indices) -> Indices:
-        """Where some of the kept rows stand in the input."""
-        return self.start + (places if self.kept is None else np.flatnonzero(self.kept)[places])
+    def row_numbers(self, positions: Indices) -> Indices:
+        """Returns where some of the kept rows stand in the input."""
+        return self.start + (positions if self.kept is None else np.flatnonzero(self.kept)[positions])
 
     def owned_bytes(self, source: Input) -> int:
+        """Returns the memory that dropping this block would free."""
         values = self.rows.values
-        borrowed = isinstance(source.values, np.ndarray) and np.may_share_memory(values, source.values)
-        weights = 0 if self.weights is None else self.weights.nbytes
-        return (0 if borrowed else size_of(values)) + self.rows.extra_bytes + weights
+        is_borrowed = isinstance(source.values, np.ndarray) and np.may_share_memory(values, source.values)
+        value_bytes = 0 if is_borrowed else size_of(values)
+        weight_bytes = 0 if self.weights is None else self.weights.nbytes
+        return value_bytes + weight_bytes + self.rows.extra_bytes
 
 
-def admit(
-    source: Input,
-    index: int,
-    start: int,
-    values: Matrix,
-    weights: Any,
-    metric: Metric,
-    screens: Screens,
-    seen: bool = False,
+def make_block(
+    source: Input, index: int, start: int, values: Matrix, weights: Any, wrap: RowsFactory, is_checked: bool = False
 ) -> Block:
-    """Prepare some rows, check them unless they were `seen` before, and leave out those that do not count."""
-    if source.inspect and not seen:
+    """Prepares some of an input's rows, checks them unless that was done before, and leaves out those that must go."""
+    if source.inspect and not is_checked:
         source.inspect(values)
+    kept = None
     if source.prepare:
         values, kept = source.prepare(values, start)
-    else:
-        values, kept = values.tocsr() if is_sparse(values) else values, None
-    if source.checked and not seen:
-        check(values, weights, start, source.features)
-    rows = make_rows(values, metric, screens)
-    weights = None if weights is None else np.require(weights, np.float64, ["C", "W", "A"])
-    if (directed := rows.directed()) is not None:
-        kept = directed if kept is None else kept & directed
+    elif is_sparse(values):
+        values = values.tocsr()
+    if source.needs_check and not is_checked:
+        check_values(values, start, source.features)
+        check_weights(weights, start)
+
+    rows = wrap(values)
+    if (has_direction := rows.has_direction()) is not None:
+        kept = has_direction if kept is None else kept & has_direction
     if kept is not None:
-        rows, weights = make_rows(rows.values[kept], metric, screens), None if weights is None else weights[kept]
+        rows = wrap(rows.values[kept])
+    if weights is not None:
+        weights = np.require(weights if kept is None else weights[kept], np.float64, ["C", "W", "A"])
     return Block(index, start, rows, weights, kept)
-
-
-def cell_name(row: int, column: int, features: Sequence[str] | None) -> str:
-    """Where a cell lies, for a message."""
-    name = f"{column}" if features is None else f"{column} ({features[column]!r})"
-    return f"row {row}, column {name}, counting from 0"
-
-
-def check(values: Matrix, weights: Any, start: int, features: Sequence[str] | None) -> None:
-    """Refuse what has no distance, naming the first such cell."""
-    cells = values.data if is_sparse(values) else values
-    if cells.dtype.kind == "f" and cells.size and not _all_in_range(cells):
-        if is_sparse(values):
-            listed = values.tocoo()
-            first = _out_of_range(listed.data).argmax()
-            row, column, value = listed.row[first], listed.col[first], listed.data[first]
-        else:
-            row, column = divmod(_out_of_range(values).argmax(), values.shape[1])
-            value = values[row, column]
-        what = (
-            "NaN, or a masked cell,"
-            if np.isnan(value)
-            else "infinity"
-            if np.isinf(value)
-            else f"{value:g}, beyond {LARGEST_VALUE:g},"
-        )
-        remedy = (
-            ", or in a config set input.missing to drop or mean" if np.isnan(value) and not is_sparse(values) else ""
-        )
-        place = cell_name(start + int(row), column, features)
-        raise InputError(f"The input has {what} at {place}. Mend or remove that row{remedy}.")
-    if weights is not None and not (usable := (weights >= 0) & (weights <= np.float64(LARGEST_WEIGHT))).all():
-        row = int(usable.argmin())
-        raise InputError(
-            f"The weight of row {start + row} is {weights[row]}; weights must be from 0 to {LARGEST_WEIGHT:g}."
-        )
-
-
-def _out_of_range(cells: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray(~(np.abs(cells) <= np.float64(LARGEST_VALUE)))
-
-
-def _all_in_range(cells: NDArray[Any]) -> bool:
-    if cells.dtype == np.float16:  # NumPy compares these slowly; their bits tell the same
-        return bool((cells.view(np.uint16) & 0x7FFF).max() < 0x7C00)
-    return float(cells.min()) >= -LARGEST_VALUE and float(cells.max()) <= LARGEST_VALUE

@@ -11,11 +11,11 @@ import numpy as np
 from kflock.arrays import Matrix, is_sparse, size_of
 from kflock.resources import private_folder
 
-_DISK_KEPT_FREE = 2_000_000_000
+_DISK_KEPT_FREE = 2_000_000_000  # bytes, so that the result and other programs still have room
 
 
-class Scratch:
-    """A private folder that goes when this does or, after a kill, when the next run starts."""
+class TemporaryFolder:
+    """A private folder that goes when this is closed or dropped or, after a kill, when the next run starts."""
 
     def __init__(self) -> None:
         from distributed.diskutils import WorkSpace
@@ -26,23 +26,25 @@ class Scratch:
 
 
 def remove_abandoned() -> None:
+    """Removes the temporary folders of runs that were killed."""
     with suppress(OSError):  # a run that needs no temporary folder may do without one
         if any(private_folder().glob("spill-*")):
-            Scratch().close()
+            TemporaryFolder().close()
 
 
 class Spill:
-    """Blocks by number. It is only a cache: a block that cannot be written is read from its source again."""
+    """Blocks on the local disk, by number. One that cannot be written is read from its source again."""
 
     def __init__(self) -> None:
-        self._scratch = Scratch()
+        self._folder = TemporaryFolder()
         self._sparse: dict[int, bool] = {}
 
     def __contains__(self, index: int) -> bool:
         return index in self._sparse
 
     def put(self, index: int, values: Matrix, weights: Any) -> None:
-        path = self._scratch.path / str(index)
+        """Writes a block, if the disk has room."""
+        path = self._folder.path / str(index)
         try:
             if shutil.disk_usage(path.parent).free - size_of(values) < _DISK_KEPT_FREE:
                 return
@@ -59,7 +61,8 @@ class Spill:
         self._sparse[index] = is_sparse(values)
 
     def get(self, index: int) -> tuple[Matrix, Any]:
-        path = self._scratch.path / str(index)
+        """Returns a block's values and weights."""
+        path = self._folder.path / str(index)
         weights = np.load(f"{path}-weights.npy") if Path(f"{path}-weights.npy").exists() else None
         if self._sparse[index]:
             import scipy.sparse
@@ -68,4 +71,5 @@ class Spill:
         return np.load(f"{path}.npy", mmap_mode="r"), weights
 
     def close(self) -> None:
-        self._scratch.close()
+        """Removes the files."""
+        self._folder.close()

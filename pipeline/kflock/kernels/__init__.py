@@ -1,20 +1,50 @@
-"""Nearest centres and sums for one block of rows: the only part that knows a processor or a sparse layout."""
+"""Arithmetic on one block of rows. The rest of kflock uses only the names here, and knows nothing of the processor.
 
-from kflock.arrays import Matrix, is_sparse
+`api.py` says what a device must implement, and `cpu/` does so. The functions taken from `cpu/` work on the centres, or
+on a few small arrays, and would stay on the host with any device.
+"""
+
+from kflock.arrays import Matrix
+from kflock.kernels.api import Assignment, Pairs, Rows, RowsFactory, Workload
 from kflock.kernels.centers import Centers
-from kflock.kernels.dense import DenseRows
-from kflock.kernels.rows import Assignment, Rows
-from kflock.kernels.screen import Outlook, Screens
-from kflock.kernels.tally import Tally
+from kflock.kernels.cpu.by_label import lowest_by_label, totals_by_label
+from kflock.kernels.cpu.factory import CpuRowsFactory
+from kflock.kernels.cpu.greedy import pick_greedily
+from kflock.kernels.cpu.means import move_to_means
+from kflock.kernels.cpu.statistics import StepSummary, add_changes
+from kflock.kernels.cpu.swaps import Points, search_swaps
+from kflock.kernels.statistics import ClusterDelta, ClusterStatistics
 from kflock.metrics import Metric
 
-__all__ = ["Assignment", "Centers", "Outlook", "Rows", "Screens", "Tally", "make_rows"]
+__all__ = [
+    "Assignment",
+    "Centers",
+    "ClusterDelta",
+    "ClusterStatistics",
+    "Pairs",
+    "Points",
+    "Rows",
+    "RowsFactory",
+    "StepSummary",
+    "Workload",
+    "add_changes",
+    "lowest_by_label",
+    "make_rows",
+    "move_to_means",
+    "pick_greedily",
+    "rows_factory",
+    "search_swaps",
+    "totals_by_label",
+]
+
+_FEW_CENTERS = 8  # where the caller gives no workload: so few that quantising to integers would not pay
 
 
-def make_rows(values: Matrix, metric: Metric, screens: Screens | None = None) -> Rows:
-    """Wrap finite values for the kernels. Blocks of one data set share `screens`."""
-    if is_sparse(values):
-        from kflock.kernels.sparse import SparseRows
+def rows_factory(metric: Metric, workload: Workload) -> RowsFactory:
+    """Returns the function that wraps each block of one data set. This is where a device is chosen."""
+    return CpuRowsFactory(metric, workload)
 
-        return SparseRows(values, metric)
-    return DenseRows(values, metric, screens or Screens(Outlook(len(values), k=8, scans=1)))
+
+def make_rows(values: Matrix, metric: Metric, workload: Workload | None = None) -> Rows:
+    """Wraps one matrix of finite values, which by default is searched just once."""
+    return rows_factory(metric, workload or Workload(values.shape[0], _FEW_CENTERS, searches=1))(values)

@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 
 
 def is_text(kind: Any) -> bool:
+    """Says whether an Arrow type is text."""
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
 def is_numeric(kind: Any) -> bool:
+    """Says whether an Arrow type's values are numbers, truth values or all missing."""
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null)
     return any(test(kind) for test in tests)
 
 
 def is_list(kind: Any) -> bool:
+    """Says whether an Arrow type is a list."""
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
@@ -46,12 +49,14 @@ def from_numpy(values: NDArray[Any], null: NDArray[np.bool_] | None = None) -> A
 
 
 def from_texts(texts: Sequence[str]) -> Any:
+    """Returns Python strings as an Arrow array."""
     encoded = [text.encode(errors="replace") for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
 def text_scalar(text: str) -> Any:
+    """Returns a Python string as an Arrow scalar."""
     return from_texts([text])[0]
 
 
@@ -68,7 +73,7 @@ def has_any(texts: Any, signs: str) -> bool:
 
 
 def to_floats(column: Any, dtype: Any = np.float64) -> NDArray[Any]:
-    """Numbers, or plainly written ones, with NaN for each null."""
+    """Converts numbers, or plainly written ones, to floats with NaN for each null."""
     if pa.types.is_decimal(column.type):  # Arrow's direct cast is not correctly rounded
         column = column.cast(pa.string())
     column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
@@ -76,7 +81,7 @@ def to_floats(column: Any, dtype: Any = np.float64) -> NDArray[Any]:
 
 
 def to_texts(column: Any) -> Any:
-    """Any column as text. Bytes are written in hexadecimal, and nested values as Python writes them."""
+    """Converts any column to text. Bytes are written in hexadecimal, and nested values as Python writes them."""
     kind = column.type
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
         return pa.array([None if cell is None else cell.hex() for cell in column.to_pylist()], pa.string())

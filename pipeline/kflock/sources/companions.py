@@ -64,7 +64,7 @@ def without_second_names(files: list[DataFile], passed_over: list[str]) -> list[
 
 
 def refuse_copies(files: list[DataFile]) -> None:
-    """Beside a.csv, a file such as a.csv.bak, a.csv~, a.csv.gz or a.csv in an archive may be a copy of it."""
+    """Refuses a file that may be a copy of a.csv beside it: a.csv.bak, a.csv~, a.csv.gz or a.csv in an archive."""
     names = {file.name for file in files if formats.format_by_name(file.name)}
     loose = {(file.place.name, file.size) for file in files if not file.archive}
     for file in files:

@@ -39,6 +39,7 @@ class Files:
 
     @property
     def places(self) -> list[Place]:
+        """Where each file is read from."""
         return [file.place for file in self.files]
 
     @property
@@ -75,6 +76,8 @@ class Files:
 
 
 class _Listing(NamedTuple):
+    """What a path or a pattern was found to hold."""
+
     root: Place
     steps: list[str]  # of the pattern, from there
     infos: Infos  # a lone file's has no name
@@ -143,9 +146,9 @@ def _sends_ranges(place: Place) -> bool:
 
 def _downloaded(listed: Files) -> Files:
     """The same files, read from local copies."""
-    from kflock.engine.spill import Scratch
+    from kflock.engine.spill import TemporaryFolder
 
-    scratch = Scratch()
+    scratch = TemporaryFolder()
     files = []
     for number, file in enumerate(listed.files):
         copy = Place.of(str(scratch.path / f"download-{number}{formats.suffix_of(file.place.name)}"))
@@ -197,10 +200,10 @@ def _formats_of(files: list[DataFile]) -> list[str]:
 
 def _unpacked(listed: Files, passed_over: list[str]) -> Files:
     """The same input, with each archive replaced by the data files in it."""
-    from kflock.engine.spill import Scratch
+    from kflock.engine.spill import TemporaryFolder
     from kflock.sources.archives import unpack
 
-    scratch = listed.scratch or Scratch()
+    scratch = listed.scratch or TemporaryFolder()
     files = []
     for number, (file, format_name) in enumerate(zip(listed.files, _formats_of(listed.files), strict=True)):
         if format_name not in (formats.ZIP, formats.TAR):

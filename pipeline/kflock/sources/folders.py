@@ -32,7 +32,7 @@ def info_of(place: Place) -> dict[str, Any]:
 
 
 def files_below(folder: Place, above: tuple[str, ...] = ()) -> Infos:
-    """Every file in a folder and below. fsspec's own walk would leave out linked and unreadable folders."""
+    """Lists every file in a folder and below. fsspec's own walk would leave out linked and unreadable folders."""
     if not folder.local:
         return {name: info for name, info in folder.files().items() if not is_in_tool_folder(name)}
     real = os.path.realpath(folder.path)
@@ -101,7 +101,7 @@ def is_matched(file: Place, pattern: str) -> bool:
 
 
 def files_matching(folder: Place, steps: list[str]) -> Infos:
-    """Every file that a pattern matches, or that lies in a folder which it matches."""
+    """Lists every file that a pattern matches, or that lies in a folder which it matches."""
     if not folder.exists():
         return {}
     if "**" in steps:

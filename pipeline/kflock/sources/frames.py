@@ -12,7 +12,7 @@ from kflock.errors import InputError
 from kflock.sources.names import Columns, made_distinct
 from kflock.sources.reading import EMPTY, Reading
 from kflock.sources.selection import find_features
-from kflock.sources.source import FittedInput
+from kflock.sources.source import InputSchema
 
 _UNORDERED_STEPS = re.compile(r"\b(JOIN|AGGREGATE|UNIQUE)\b")  # in a lazy Polars frame's plan
 
@@ -25,6 +25,7 @@ class Frame(NamedTuple):
 
     @property
     def names(self) -> list[str]:
+        """The columns' labels as distinct text."""
         return made_distinct([str(label).removesuffix(" 00:00:00") for label in self.labels])  # a day is a date
 
     @property
@@ -34,13 +35,16 @@ class Frame(NamedTuple):
 
     @property
     def is_lazy(self) -> bool:
+        """Whether it is a Dask frame."""
         return hasattr(self.data, "npartitions")
 
     @property
     def columns(self) -> Columns:
+        """Its columns, to look up by name or position."""
         return Columns("The frame", len(self.labels), self.names)
 
     def take(self, positions: list[int]) -> Frame:
+        """Returns a frame of only these columns, in this order."""
         labels = [self.labels[position] for position in positions]
         if positions == list(range(len(self.labels))):
             return self
@@ -60,7 +64,7 @@ class Frame(NamedTuple):
             return self.take(find_features(self.columns, names))
         return self
 
-    def as_fitted(self, fitted: FittedInput) -> Frame:
+    def as_fitted(self, fitted: InputSchema) -> Frame:
         """The columns that hold a stored model's features. Numbered ones may be laid out as its input was."""
         reading = fitted.reading
         if not reading.named and reading.features and self.labels == list(range(len(reading.columns or ()))):
@@ -68,6 +72,7 @@ class Frame(NamedTuple):
         return self.with_features(fitted.names) if fitted.names else self
 
     def arrow_columns(self) -> dict[str, Any]:
+        """Returns each column as an Arrow array, by name."""
         import pyarrow as pa
 
         from kflock.sources import arrow
@@ -140,7 +145,7 @@ def as_column(data: Any) -> Frame | None:
 
 
 def rows_of(frame: Frame, earlier: Reading) -> Matrix:
-    """Every column of a frame in memory as features. Vectors are spread out, and text is read as `earlier` read it."""
+    """Returns a frame in memory as rows. Vectors are spread out, and text is read as `earlier` read it."""
     if hasattr(frame.data, "iloc") and all(dtype.kind in "biuf" for dtype in frame.data.dtypes):
         return frame.data  # scikit-learn converts it, with no copy where it can
     from kflock.sources.tables.cells import BadCellsError
@@ -173,7 +178,7 @@ def rows_of(frame: Frame, earlier: Reading) -> Matrix:
         ) from None
 
 
-def documents_of(data: Any, fitted: FittedInput) -> Matrix:
+def documents_of(data: Any, fitted: InputSchema) -> Matrix:
     """A text, some texts or a frame with the model's column of them, as rows of its vocabulary."""
     import pyarrow as pa
 

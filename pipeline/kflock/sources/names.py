@@ -62,9 +62,11 @@ class Columns:
         self._aliases = aliases or {}
 
     def name(self, position: int) -> str:
+        """Returns the name of the column at a position."""
         return self.names[position] if self.names else f"x{position}"
 
     def all_names(self) -> list[str]:
+        """Returns every column's name."""
         return [self.name(position) for position in range(self.width)]
 
     @functools.cached_property

@@ -28,6 +28,7 @@ class Parts:
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return len(self.shape)
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Matrix:

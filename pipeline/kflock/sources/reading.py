@@ -27,7 +27,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Reading:
-    """Decided once for the whole input, stored in the result, and used again for new rows and for exports.
+    """How an input is read: decided once, stored in the result, and used again for new rows and for exports.
 
     A column that the input does not name is called x0, x1 and so on, by its position there.
     """

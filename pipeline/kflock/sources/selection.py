@@ -6,7 +6,7 @@ from kflock.config import InputSettings
 from kflock.errors import InputError
 from kflock.sources.names import Columns, vector_of
 from kflock.sources.reading import THE_DOCUMENTS, THE_ID, THE_WEIGHT
-from kflock.sources.source import FittedInput, Request
+from kflock.sources.source import InputSchema, Request
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _named_in_settings(columns: Columns, settings: InputSettings, excluded: set[
     return [position for position in positions if position not in excluded]
 
 
-def _select_as_fitted(columns: Columns, settings: InputSettings, fitted: FittedInput, table: bool) -> Selection:
+def _select_as_fitted(columns: Columns, settings: InputSettings, fitted: InputSchema, table: bool) -> Selection:
     """New rows need the model's features, but not the ids, weights and other columns that the fitted ones had."""
     earlier = fitted.reading
     is_laid_out_alike = earlier.table == table and len(earlier.columns or ()) == columns.width
@@ -85,7 +85,7 @@ def _select_as_fitted(columns: Columns, settings: InputSettings, fitted: FittedI
     return others if has_only_features else replace(others, features=_named_in_settings(columns, settings, excluded))
 
 
-def _has_fitted_names(columns: Columns, fitted: FittedInput) -> bool:
+def _has_fitted_names(columns: Columns, fitted: InputSchema) -> bool:
     """Whether to match by name. A model whose input named nothing still has names such as x3 for its columns."""
     if not columns.names:
         return False

@@ -20,8 +20,8 @@ ARRAY_SETTINGS = ("array", "feature_dims")
 
 
 @dataclass(frozen=True)
-class FittedInput:
-    """What a stored model knows of its input, which new rows must match."""
+class InputSchema:
+    """What a model knows of the input that it was fitted on, which new rows must match."""
 
     names: list[str] | None  # of the features, if the input named them
     width: int
@@ -53,7 +53,7 @@ class Request:
     """An input to read, and the means to do it with."""
 
     settings: InputSettings
-    fitted: FittedInput | None = None
+    fitted: InputSchema | None = None
     spool: Spool = field(default_factory=Spool)
     threads: int = 1
     memory: float = float("inf")  # bytes that reading may work in
@@ -65,6 +65,7 @@ class Request:
 
     @property
     def missing_values(self) -> MissingValues | None:
+        """The codes that mean missing: the settings', or else the stored model's."""
         given = self.settings.missing_values
         return self.earlier.missing_values if given is None else given
 

@@ -31,10 +31,10 @@ def with_checksum(place: Place, info: dict[str, Any]) -> dict[str, Any]:
 
 def stamp_of(infos: Infos, live_rows: Mapping[str, Any] | None = None) -> str:
     """A stamp of these files. A Delta table deletes rows without touching their file, so `live_rows` count too."""
-    facts = []
+    versions = []
     for name, info in sorted(infos.items()):
         marks = marks_of(info)
         if live_rows and live_rows[name] is not None:
             marks.append(live_rows[name].false_count)
-        facts.append((name, marks))
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+        versions.append((name, marks))
+    return hashlib.sha256(repr(versions).encode()).hexdigest()

@@ -18,6 +18,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 def needs_decoding(array: StoredArray) -> bool:
+    """Says whether an array declares fill values, limits or packing."""
     known = {name.lower() for name in (*_FILLS, *_LIMITS, *PACKING)}
     return array.fill is not None or any(name.lower() in known for name in array.attributes)
 

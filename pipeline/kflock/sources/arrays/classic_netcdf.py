@@ -23,14 +23,17 @@ class _Variable:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
         return self.values.shape
 
     @property
     def dtype(self) -> Any:
+        """The type of the values."""
         return self.values.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return self.values.ndim
 
     def __getitem__(self, key: Any) -> Any:

@@ -17,7 +17,9 @@ class _Blobs:
     """One stretch of the example, made when it is read."""
 
     def __init__(self, means: Any, key: tuple[int, int], rows: int) -> None:
-        self._means, self._key, self.shape = means, key, (rows, means.shape[1])
+        self._means = means
+        self._key = key
+        self.shape = (rows, means.shape[1])
 
     def __getitem__(self, rows: slice) -> Any:
         rng = np.random.default_rng(self._key)
@@ -34,7 +36,8 @@ def read_example(url: str, request: Request) -> Source:
 
         digits = load_digits()
         return from_matrix(digits.data, request, url, list(digits.feature_names))
-    sizes, asked = {"rows": 100_000, "features": 2, "clusters": 8, "seed": 0}, dict(parse_qsl(address.query))
+    sizes = {"rows": 100_000, "features": 2, "clusters": 8, "seed": 0}
+    asked = dict(parse_qsl(address.query))
     try:
         rows, features, clusters, seed = (int(float(asked.pop(name, size))) for name, size in sizes.items())
     except ValueError, OverflowError:

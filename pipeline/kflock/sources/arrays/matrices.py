@@ -19,6 +19,7 @@ from kflock.sources.source import MOST_FEATURES, MOST_SPARSE_FEATURES, TABLE_SET
 
 
 def require_numbers(array: Any, what: object) -> None:
+    """Refuses an array that is a single value, or holds anything but real numbers."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} holds {array.dtype} values, not real numbers.")
     if not array.shape:

@@ -27,6 +27,7 @@ class NpyFile:
 
     @staticmethod
     def open(place: Place) -> NpyFile:
+        """Reads a file's header."""
         with reading_from(place), place.fs.open(place.path, "rb", block_size=_HEADER_BYTES) as file:
             version = np.lib.format.read_magic(file)
             read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
@@ -38,6 +39,7 @@ class NpyFile:
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return len(self.shape)
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:

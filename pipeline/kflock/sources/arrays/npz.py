@@ -23,6 +23,7 @@ class _Member:
         self.shape, self.by_column, self.dtype = np.lib.format.read_array_header_1_0(self._file)
 
     def take(self, count: int) -> Any:
+        """Reads the next so many values."""
         return np.frombuffer(self._file.read(count * self.dtype.itemsize), self.dtype, count).copy()
 
 
@@ -30,10 +31,12 @@ def _csr_pieces(archive: zipfile.ZipFile, rows: int, width: int) -> Iterator[Mat
     import scipy.sparse
 
     data, columns, ends = (_Member(archive, name) for name in ("data", "indices", "indptr"))
-    step, last = max(_PIECE_CELLS * rows // max(data.shape[0], rows, 1), 1), ends.take(1)
+    step = max(_PIECE_CELLS * rows // max(data.shape[0], rows, 1), 1)
+    last = ends.take(1)
     for start in range(0, max(rows, 1), step):
         bounds = np.concatenate([last, ends.take(min(step, rows - start))])
-        last, cells = bounds[-1:], int(bounds[-1] - bounds[0])
+        last = bounds[-1:]
+        cells = int(bounds[-1] - bounds[0])
         piece = scipy.sparse.csr_matrix(
             (data.take(cells), columns.take(cells), bounds - bounds[0]), (len(bounds) - 1, width)
         )

@@ -47,10 +47,12 @@ class StoredArray(NamedTuple):
 
     @staticmethod
     def unnamed(values: Any) -> StoredArray:
+        """Wraps an array that has no names or attributes."""
         return StoredArray(values, tuple(f"dim_{axis}" for axis in range(len(values.shape))), {}, {}, has_dims=False)
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The length of each dimension, by name."""
         return dict(zip(self.dims, self.values.shape, strict=True))
 
     @property
@@ -94,7 +96,7 @@ def chunk_keys(array: Any) -> Iterator[str]:
 
 
 def with_every_chunk_required(array: StoredArray, files: Container[str]) -> StoredArray:
-    """If all its chunks are among these files, one that cannot be found later is an error, and not read as fill."""
+    """Returns the array so that a chunk which goes missing is an error, if all its chunks are among these files."""
     if array.values.shards or not all(key in files for key in chunk_keys(array.values)):
         return array
     return array._replace(values=array.values.with_config({"read_missing_chunks": False}))

@@ -21,7 +21,8 @@ def as_text(values: Any, attributes: Mapping[str, Any]) -> list[str] | None:
         import cftime
 
         if units.startswith("nanoseconds"):  # which xarray writes, and cftime does not know
-            values, units = values // 1000, units.replace("nano", "micro", 1)
+            values = values // 1000
+            units = units.replace("nano", "micro", 1)
         # Months have a length only in the calendar that makes them all alike.
         calendar = "360_day" if units.startswith("month") else str(attributes.get("calendar", "standard"))
         with suppress(ValueError, OverflowError):  # the unit or the calendar is unknown
@@ -57,7 +58,7 @@ _KEYS: tuple[Callable[[Sequence[str]], list[Hashable]], ...] = (_months, _days_a
 
 
 def matched(times: list[str], fitted_names: Sequence[str]) -> list[str]:
-    """For each time, the one in a model's feature names that stands for the same point of the year, or else itself."""
+    """Returns, for each time, the one in a model's feature names at the same point of the year, or else itself."""
     fitted = list(dict.fromkeys(found[0] for name in fitted_names if (found := _TIME.search(name))))
     if set(fitted) <= set(times):
         return times

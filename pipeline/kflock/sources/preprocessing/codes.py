@@ -35,11 +35,12 @@ _CELLS_AT_ONCE = 2048  # NumPy reduces long rows far faster than short ones
 
 
 def number_codes(missing_values: MissingValues | None) -> list[float]:
+    """Returns those of the missing values that are numbers."""
     return [code for code in missing_values or () if not isinstance(code, str)]
 
 
 def is_one_of(values: Matrix, codes: Sequence[float]) -> Matrix:
-    """Codes are rounded as the values were, so that -999.9 is found among float32 values."""
+    """Says which values are codes. Those are rounded as the values were, so that -999.9 is found in float32."""
     with np.errstate(over="ignore"):
         rounded = np.array(codes, values.dtype if values.dtype.kind == "f" else np.float64)
     return np.isin(values, rounded[np.isfinite(rounded)])
@@ -77,7 +78,8 @@ def _far_codes(column: Matrix, known: Matrix) -> list[float]:
     if not len(others):
         far = [code for code in codes if code < 0 or len(column) >= _FEWEST_OTHERS]
     else:
-        low, high = others.min(), others.max()
+        low = others.min()
+        high = others.max()
         far = [code for code in codes if code < 0 and (low >= 0 or code < low - (high - low))]
         if len(others) >= _FEWEST_OTHERS:
             far += [code for code in codes if code > 0 and code > high + _FAR_RANGES * (high - low)]

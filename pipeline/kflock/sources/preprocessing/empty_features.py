@@ -9,7 +9,7 @@ from kflock.engine import Input
 from kflock.errors import InputError
 from kflock.sources.names import listing
 from kflock.sources.preprocessing.preparation import Preparation
-from kflock.sources.source import FittedInput
+from kflock.sources.source import InputSchema
 
 _FIRST_ROWS = 64  # that are searched for a value in each column; usually they settle it
 _SEARCHED_CELLS = 1 << 22  # at a time, after that
@@ -17,7 +17,7 @@ _FEWEST_ROWS = 100  # in fewer, a feature may well be empty by chance
 
 
 def empty_columns(values: Any, columns: Indices, threads: int) -> Indices:
-    """Those of some columns that hold nothing but NaN. It reads only until each of the others has shown a value."""
+    """Returns those of some columns that hold nothing but NaN. It reads only until each other one has shown a value."""
     if values.dtype.kind != "f" or hasattr(values, "nnz"):
         return columns[:0]
     rows, width = values.shape
@@ -36,7 +36,7 @@ def empty_columns(values: Any, columns: Indices, threads: int) -> Indices:
     return columns
 
 
-def refuse_empty_features(rows: Input, preparation: Preparation, fitted: FittedInput, threads: int = 1) -> None:
+def refuse_empty_features(rows: Input, preparation: Preparation, fitted: InputSchema, threads: int = 1) -> None:
     """Refuses new rows that wholly lack a model's feature, which filling or leaving out would hide."""
     count, width = rows.shape
     if count < _FEWEST_ROWS:

@@ -20,6 +20,8 @@ LOG_BOUND = -1.0  # log1p needs values above it
 
 @dataclass(frozen=True)
 class Preparation:
+    """The settings for missing values and scaling, with the statistics that they have learnt."""
+
     missing: str = "error"
     scale: str = "none"
     masked: bool = False  # a row of nothing but missing values lies outside the map
@@ -29,24 +31,33 @@ class Preparation:
 
     @property
     def needs_statistics(self) -> bool:
+        """Whether means or spreads are still to be learnt."""
         return (self.missing == "mean" and self.fill is None) or (self.scale != "none" and self.shift is None)
 
     @property
     def reasons_to_leave_out(self) -> list[str]:
-        return ["with missing values"] if self.missing == "drop" else ["with nothing but missing values"] * self.masked
+        """Which rows it leaves out, in the words of a message."""
+        if self.missing == "drop":
+            return ["with missing values"]
+        return ["with nothing but missing values"] if self.masked else []
 
-    def attach(self, source: Input) -> Input:
-        if self.missing == "error" and self.scale == "none" and not self.masked:
-            return source
+    def require_dense(self, source: Input) -> None:
+        """Refuses sparse rows, which preparing would fill in."""
         if source.sparse:
             raise InputError(
                 "Sparse rows and documents cannot be centred or filled. Unset input.missing and input.scale."
             )
+
+    def attach(self, source: Input) -> Input:
+        """Returns the input with this preparation applied to each block as it is read."""
+        if self.missing == "error" and self.scale == "none" and not self.masked:
+            return source
+        self.require_dense(source)
         prepare = functools.partial(self._prepare_rows, source.features)
-        return replace(source, prepare=prepare, widened=self.missing == "mean" or self.scale != "none")
+        return replace(source, prepare=prepare, prepares_float64=self.missing == "mean" or self.scale != "none")
 
     def complete(self, values: Matrix) -> tuple[Matrix, NDArray[np.bool_] | None]:
-        """The rows with missing cells filled, and which rows to keep. Those left out become zeros."""
+        """Returns the rows with missing cells filled, and which rows to keep. Those left out become zeros."""
         if values.dtype.kind != "f" or not (holes := np.isnan(values)).any():
             return values, None
         lost = holes.any(1) if self.missing == "drop" else holes.all(1) & self.masked
@@ -57,7 +68,7 @@ class Preparation:
     def require_loggable(self, values: Matrix, start: int, features: Sequence[str] | None) -> None:
         """Refuses a value that has no logarithm, where one is needed. `start` is the first row's number."""
         if self.scale == "log" and (too_low := values <= LOG_BOUND).any():
-            from kflock.engine.blocks import cell_name
+            from kflock.engine.checks import cell_name
 
             row, column = divmod(int(too_low.argmax()), values.shape[1])
             raise InputError(
@@ -67,6 +78,7 @@ class Preparation:
             )
 
     def logged(self, values: Matrix) -> Floats:
+        """Returns a float64 copy, of the logarithms if the scale asks for them."""
         wide: Floats = values.astype(np.float64)
         return np.log1p(wide, out=wide) if self.scale == "log" else wide
 
@@ -86,7 +98,7 @@ class Preparation:
         return self._scaled(values), kept
 
     def prepare_centers(self, stored: Floats, metric: Metric) -> Floats:
-        """Unit vectors are stored as they are used."""
+        """Scales stored centres as the rows are. Unit vectors are stored as they are used."""
         if metric.normalised or self.shift is None or stored.shape[1:] != self.shift.shape:
             return stored
         if self.scale == "log" and (stored <= LOG_BOUND).any():
@@ -95,6 +107,7 @@ class Preparation:
         return prepared
 
     def restore_centers(self, prepared: Floats, metric: Metric) -> Floats:
+        """Returns centres as they are stored: in the input's units, or else as unit vectors."""
         if metric.normalised or self.shift is None or self.spread is None:
             return prepared
         values = prepared * self.spread + self.shift

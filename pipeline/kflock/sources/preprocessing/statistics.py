@@ -11,9 +11,11 @@ from kflock.engine import Block, Pass, Steps
 from kflock.errors import InputError
 from kflock.sources.preprocessing.preparation import LOG_BOUND, Preparation
 
+_CONSTANT = 1e-13  # beside its mean, a smaller spread is only rounding, and must not be scaled up
+
 
 class Moments(NamedTuple):
-    """Of each column's finite cells."""
+    """The weight, mean and squared deviations of each column's finite cells. Those of several blocks add up."""
 
     weight: Floats
     mean: Floats
@@ -21,10 +23,12 @@ class Moments(NamedTuple):
 
     @property
     def deviation(self) -> Floats:
+        """Each column's standard deviation."""
         return np.sqrt(self.squares / np.where(self.weight > 0, self.weight, 1))
 
     def __add__(self, other: Any) -> Moments:
-        weight, gap = self.weight + other.weight, other.mean - self.mean
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
         share = other.weight / np.where(weight > 0, weight, 1)
         return Moments(weight, self.mean + gap * share, self.squares + other.squares + gap * gap * self.weight * share)
 
@@ -33,10 +37,8 @@ def _moments(preparation: Preparation, features: Any, block: Block) -> Moments:
     assert not is_sparse(block.rows.values)
     values, kept = preparation.complete(np.ascontiguousarray(block.rows.values))  # the layout fixes the order of sums
     preparation.require_loggable(values, block.start, features)
-    values, weights = (
-        preparation.logged(values),
-        block.weigh(np.ones(len(values)) if kept is None else kept.astype(np.float64)),
-    )
+    values = preparation.logged(values)
+    weights = block.weighted(np.ones(len(values)) if kept is None else kept.astype(np.float64))
     holes = ~np.isfinite(values)
     values[holes] = 0
     weight = np.einsum("ij,i->j", ~holes, weights)
@@ -47,7 +49,7 @@ def _moments(preparation: Preparation, features: Any, block: Block) -> Moments:
 
 
 def learn(preparation: Preparation, features: Any) -> Steps[Preparation]:
-    """Take means and spreads from a data set of unprepared rows."""
+    """Returns the preparation with the means and spreads that it lacked, from a data set of unprepared rows."""
     learnt = preparation
     if preparation.missing == "mean" and preparation.fill is None:
         moments: Moments = yield Pass(functools.partial(_moments, replace(preparation, scale="none"), features))
@@ -62,7 +64,7 @@ def learn(preparation: Preparation, features: Any) -> Steps[Preparation]:
         moments = yield Pass(functools.partial(_moments, learnt, features))
         spread = moments.deviation
         learnt = replace(
-            learnt, shift=moments.mean, spread=np.where(spread > 1e-13 * np.abs(moments.mean), spread, 1.0)
+            learnt, shift=moments.mean, spread=np.where(spread > _CONSTANT * np.abs(moments.mean), spread, 1.0)
         )
     return learnt
 
@@ -73,7 +75,7 @@ def _count_unloggable(bounds: Floats | float, block: Block) -> int:
 
 
 def suits_log(preparation: Preparation) -> Steps[bool]:
-    """Whether `scale: log` would take the dense rows that were prepared in this other way."""
+    """Says whether `scale: log` would take the dense rows that were prepared in this other way."""
     bounds: Floats | float = LOG_BOUND
     if preparation.shift is not None and preparation.spread is not None:
         bounds = (LOG_BOUND - preparation.shift) / preparation.spread

@@ -15,14 +15,12 @@ from kflock.arrays import Floats, Indices, Matrix, stack
 from kflock.errors import InputError
 from kflock.sources import arrow
 from kflock.sources.parts import SparseParts
-from kflock.sources.source import FittedInput
+from kflock.sources.source import InputSchema
 from kflock.sources.spool import Spool
 from kflock.sources.threads import map_ahead
 
 MOST_TERMS = 100_000
-_TERMS_AT_ONCE = (
-    1_000_000  # distinct ones that are tallied in memory; more are tallied one alphabetical range at a time
-)
+_TERMS_AT_ONCE = 1_000_000  # distinct ones that are counted in memory; more are counted a range at a time
 _TEXT_BYTES = 2_000_000  # counted at a time: Chinese text makes a Python string of each character
 _REMEMBERED_WORDS = 1 << 17
 _LONGEST_REMEMBERED = 30  # letters; a longer word is a phrase of an unspaced script, which will not come again
@@ -90,62 +88,66 @@ def count_terms(column: Any, spool: Spool) -> list[TermCounts]:
     return [_count(texts[start : start + step], spool) for start in range(0, len(texts), step)]
 
 
-class _Tally(NamedTuple):
+class _Frequencies(NamedTuple):
     """Terms, and how many documents hold each."""
 
     terms: Any
     documents: Indices
 
     @staticmethod
-    def merged(tallies: list[_Tally]) -> _Tally:
-        coded = pa.concat_arrays([tally.terms for tally in tallies]).dictionary_encode()
-        documents = np.concatenate([tally.documents for tally in tallies])
-        return _Tally(coded.dictionary, np.bincount(arrow.to_numpy(coded.indices), documents).astype(np.intp))
+    def merged(parts: list[_Frequencies]) -> _Frequencies:
+        """Adds several up."""
+        coded = pa.concat_arrays([counted.terms for counted in parts]).dictionary_encode()
+        documents = np.concatenate([counted.documents for counted in parts])
+        return _Frequencies(coded.dictionary, np.bincount(arrow.to_numpy(coded.indices), documents).astype(np.intp))
 
-    def take(self, positions: Any) -> _Tally:
-        return _Tally(self.terms.take(arrow.from_numpy(positions)), self.documents[positions])
+    def take(self, positions: Any) -> _Frequencies:
+        """Returns the terms at these positions."""
+        return _Frequencies(self.terms.take(arrow.from_numpy(positions)), self.documents[positions])
 
-    def where(self, chosen: Any) -> _Tally:
+    def where(self, chosen: Any) -> _Frequencies:
+        """Returns the terms for which an Arrow mask is true."""
         return self.take(np.flatnonzero(arrow.to_numpy(chosen)))
 
-    def alphabetical(self) -> _Tally:
+    def alphabetical(self) -> _Frequencies:
+        """Returns the terms sorted."""
         return self.take(arrow.to_numpy(pc.sort_indices(self.terms)))
 
-    def commonest(self) -> _Tally:
-        """Those in most documents, in the same order. Of equally common ones, the earlier are kept."""
+    def commonest(self) -> _Frequencies:
+        """Returns the terms in most documents, in the same order. Of equally common ones, the earlier are kept."""
         return self.take(np.sort(np.argsort(-self.documents, kind="stable")[:MOST_TERMS]))
 
 
-def _tally_range(parts: list[TermCounts], after: Any) -> tuple[_Tally, Any]:
-    """Tallies as many of the terms that sort after `after` as fit. Also gives the last of them, if others remain."""
+def _count_range(parts: list[TermCounts], after: Any) -> tuple[_Frequencies, Any]:
+    """Counts as many of the terms that sort after `after` as fit. Also gives the last of them, if others remain."""
     last = None
     waiting = []
     waiting_terms = 0
     for part in parts:
-        tally = _Tally(_whole(part.terms), _whole(part.documents))
+        counted = _Frequencies(_whole(part.terms), _whole(part.documents))
         if after is not None:
-            tally = tally.where(pc.greater(tally.terms, after))
+            counted = counted.where(pc.greater(counted.terms, after))
         if last is not None:
-            tally = tally.where(pc.less_equal(tally.terms, last))
-        waiting.append(tally)
-        waiting_terms += len(tally.terms)
+            counted = counted.where(pc.less_equal(counted.terms, last))
+        waiting.append(counted)
+        waiting_terms += len(counted.terms)
         if waiting_terms > 2 * _TERMS_AT_ONCE:
-            merged = _Tally.merged(waiting)
+            merged = _Frequencies.merged(waiting)
             if len(merged.terms) > _TERMS_AT_ONCE:
                 merged = merged.alphabetical().take(np.arange(_TERMS_AT_ONCE))
                 last = merged.terms[-1]
             waiting = [merged]
             waiting_terms = len(merged.terms)
-    return _Tally.merged(waiting).alphabetical(), last
+    return _Frequencies.merged(waiting).alphabetical(), last
 
 
-def _vocabulary(parts: list[TermCounts]) -> _Tally:
+def _vocabulary(parts: list[TermCounts]) -> _Frequencies:
     """The terms that most documents hold, in alphabetical order."""
-    tally, last = _tally_range(parts, after=None)
-    best = tally.commonest()
+    counted, last = _count_range(parts, after=None)
+    best = counted.commonest()
     while last is not None:
-        tally, last = _tally_range(parts, after=last)
-        best = _Tally.merged([best, tally.commonest()]).commonest()
+        counted, last = _count_range(parts, after=last)
+        best = _Frequencies.merged([best, counted.commonest()]).commonest()
     return best
 
 
@@ -154,8 +156,9 @@ def _weigh(vocabulary: Any, idf: Floats, part: TermCounts) -> Matrix:
     counts = _whole(part.counts)
     positions = np.nan_to_num(arrow.to_floats(pc.index_in(_whole(part.terms), vocabulary)), nan=-1).astype(np.int32)
     columns = positions[counts.indices]
+    known_counts = np.where(columns >= 0, counts.data, 0)
     shape = counts.shape[0], len(idf)
-    rows = scipy.sparse.csr_matrix((counts.data * (columns >= 0), columns.clip(0), counts.indptr.copy()), shape)
+    rows = scipy.sparse.csr_matrix((known_counts, columns.clip(0), counts.indptr.copy()), shape)
     rows.eliminate_zeros()
     rows.sort_indices()
     weights = rows.data * idf[rows.indices]
@@ -164,7 +167,7 @@ def _weigh(vocabulary: Any, idf: Floats, part: TermCounts) -> Matrix:
     return rows
 
 
-def weigh_documents(documents: Any, fitted: FittedInput) -> Matrix:
+def weigh_documents(documents: Any, fitted: InputSchema) -> Matrix:
     """An Arrow array of texts as rows of a stored vocabulary."""
     assert fitted.names is not None
     assert fitted.idf is not None
@@ -173,7 +176,7 @@ def weigh_documents(documents: Any, fitted: FittedInput) -> Matrix:
 
 
 def tf_idf(
-    parts: list[TermCounts], fitted: FittedInput | None, spool: Spool, threads: int
+    parts: list[TermCounts], fitted: InputSchema | None, spool: Spool, threads: int
 ) -> tuple[SparseParts, list[str], Floats]:
     """Rows of unit length with smoothed idf, their terms, and each term's idf. A stored model brings the last two."""
     if fitted and fitted.names and fitted.idf is not None:

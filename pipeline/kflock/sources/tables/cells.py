@@ -58,6 +58,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_meant_as_number(cell: str) -> bool:
+    """Says whether a cell is a number, even one with a unit or separators."""
     return is_number(cell) or bool(_DRESSED_NUMBER.fullmatch(cell))
 
 
@@ -72,6 +73,7 @@ def is_bare_vector(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
+    """Says whether a cell is one of the usual words for a missing value."""
     return cell.lower() in MISSING
 
 

@@ -129,4 +129,5 @@ def ids_repeat(batches: list[LocatedBatch]) -> bool:
 
 
 def ids_as_text(ids: Any) -> Any:
+    """Returns ids as an Arrow array of text."""
     return arrow.from_numpy(ids).cast(pa.string()) if isinstance(ids, np.ndarray) else ids

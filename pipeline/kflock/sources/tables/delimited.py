@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import pyarrow as pa
@@ -39,13 +39,16 @@ class DelimitedPart(Part):
     header_bytes: int  # at most, before that line
     numbers_first: bool  # whether the first column holds numbers
 
+    @override
     def spans(self) -> list[Span]:
         return [Span()] if self.dialect.irregular else self.text.spans(self.header_bytes)
 
+    @override
     def most_rows(self, span: Span) -> int | None:
         count = self.text.count_lines(span)
         return count if count is None or span.start else max(count - self.first_line, 0)
 
+    @override
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         line = 0  # of the span
         to_skip = 0 if span.start else self.first_line

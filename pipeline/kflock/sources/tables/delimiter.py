@@ -30,10 +30,12 @@ class Line(NamedTuple):
 
     @property
     def has_hash(self) -> bool:
+        """Whether it starts as a comment does."""
         return self.cells[0].startswith("#")
 
     @property
     def is_all_quoted(self) -> bool:
+        """Whether it has enough quotes for every cell."""
         return self.text.count('"') >= 2 * len(self.cells)
 
 
@@ -46,12 +48,13 @@ class Head(NamedTuple):
 
     @property
     def later_lines(self) -> list[Line]:
-        """Those that are past any titles and comments."""
+        """The lines that are past any titles and comments."""
         plain = [line for line in self.lines if not line.has_hash] or self.lines
         return plain[len(plain) // 3 :] if len(plain) > 2 else plain
 
     @property
     def width(self) -> int:
+        """The commonest number of cells in the later lines."""
         return Counter(len(line.cells) for line in reversed(self.later_lines)).most_common(1)[0][0]
 
 

@@ -69,14 +69,17 @@ class _Body:
         return not cells.is_missing(cell) and _is_adorned(cell) and not any(map(_is_adorned, self.columns[position]))
 
     def numbers_in(self, line: Line) -> list[int]:
+        """Returns the numeric columns in which a line has a number."""
         words = set(self.words_in(line))
         filled = (position for position in self.numeric if position < len(line.cells) and position not in words)
         return [position for position in filled if not cells.is_missing(line.cells[position])]
 
     def is_like_a_row(self, line: Line) -> bool:
+        """Says whether a line has the body's width, and numbers in most of its numeric columns."""
         return len(line.cells) == self.width and 2 * len(self.numbers_in(line)) > len(self.numeric)
 
     def is_like_a_header(self, line: Line) -> bool:
+        """Says whether a line has the body's width, and mostly words in its numeric columns."""
         words = len(self.words_in(line))
         return len(line.cells) == self.width and words > 0 and words >= len(self.numbers_in(line))
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, override
 
 import pyarrow as pa
 import pyarrow.json
@@ -68,7 +68,9 @@ def _objects(text: TextFile, stretch: bytes, span: Span, first_line: int) -> Ite
 
 
 def _as_text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,15 +82,19 @@ class JsonLinesPart(Part):
     types: list[Any]  # the Python type of each column's first values; None where they are nested or differ
 
     @property
+    @override
     def may_lack_columns(self) -> bool:
         return True
 
+    @override
     def spans(self) -> list[Span]:
         return self.text.spans()
 
+    @override
     def most_rows(self, span: Span) -> int | None:
         return self.text.count_lines(span)
 
+    @override
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         line = 0
         for stretch in self.text.stretches(span, head):
@@ -165,4 +171,6 @@ def open_json_lines(file: DataFile, settings: InputSettings, usual: Usual) -> Pa
 
 def _one_type(types: set[Any]) -> Any:
     types = types - {type(None)} or {str}
-    return float if types == {int, float} else next(iter(types)) if len(types) == 1 else None
+    if types == {int, float}:
+        return float
+    return next(iter(types)) if len(types) == 1 else None

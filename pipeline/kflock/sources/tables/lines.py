@@ -33,6 +33,7 @@ _UTF_8 = ("utf-8", "utf-8-sig")
 
 
 def is_unicode(encoding: str | None) -> bool:
+    """Says whether an encoding is one of Unicode's, as it is taken to be if none is known."""
     return encoding is None or encoding.startswith("utf")
 
 
@@ -108,6 +109,7 @@ class TextFile:
         return sum(self.decode(stretch).count("\n") for each in spans for stretch in self.stretches(each))
 
     def wrong_encoding(self) -> InputError:
+        """Returns the error for bytes that are not of the file's encoding."""
         return InputError(f"{self.file} is not all {self.encoding} text. Set input.encoding, say to cp1252.")
 
     def _stream(self, file: Any, size: int) -> Iterator[bytes]:

@@ -38,6 +38,8 @@ _SHOWN_NOTES = 6  # of those that the files have, which may be thousands
 
 
 class _Parsed(NamedTuple):
+    """A table's rows, and the reading by which they were parsed."""
+
     table: Table
     reading: Reading
     batches: list[LocatedBatch]

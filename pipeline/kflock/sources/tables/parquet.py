@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import pyarrow as pa
@@ -58,10 +58,12 @@ class ParquetPart(Part):
         stored = sum(group.total_byte_size for group in self._groups) / self.metadata.num_rows
         return float(max(stored, 4 * numbers))
 
+    @override
     def arrow_types(self) -> list[Any]:
         stored = [arrow.plain(pa.nulls(0, kind)).type for kind in self.schema.types]
         return stored if self.index_range is None else [*stored, pa.int64()]
 
+    @override
     def spans(self) -> list[Span]:
         spans = []
         start = 0
@@ -72,9 +74,11 @@ class ParquetPart(Part):
                 start = stop
         return spans
 
+    @override
     def most_rows(self, span: Span) -> int:
         return self._first_rows[-1 if span.stop is None else span.stop] - self._first_rows[span.start]
 
+    @override
     def read(self, span: Span, wanted: Mapping[str, str], head: bool = False) -> Iterator[Batch]:
         batch_bytes = np.clip(_WIDE_BATCH_ROWS * self._row_bytes, _BATCH_BYTES, _LARGEST_BATCH_BYTES)
         batch_rows = max(int(batch_bytes / self._row_bytes), 1)
@@ -118,7 +122,8 @@ def open_parquet(file: DataFile, settings: InputSettings, usual: Usual) -> Part:
     """Opens a Parquet file, and finds the index if pandas wrote it."""
     with _open(file) as raw:
         opened = pyarrow.parquet.ParquetFile(raw)
-        schema, metadata = opened.schema_arrow, opened.metadata
+        schema = opened.schema_arrow
+        metadata = opened.metadata
     if not metadata.num_rows or not len(schema):
         raise EmptyFileError(file)
     require_shape((1, len(schema)), file)

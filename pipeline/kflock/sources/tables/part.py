@@ -66,6 +66,7 @@ class Usual(NamedTuple):
 
     @property
     def has_no_header(self) -> bool:
+        """Whether the other files are known to have none."""
         return self.width is not None and self.header is None
 
 
@@ -104,4 +105,5 @@ class Part(ABC):
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
+        """Each column's position, by name."""
         return {name: position for position, name in enumerate(self.names)}

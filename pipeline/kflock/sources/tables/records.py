@@ -25,6 +25,8 @@ csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # its default is les
 
 
 class Record(NamedTuple):
+    """One row of delimited text, which may span several lines."""
+
     line: int  # its first, from 0
     text: str  # as standard CSV with the file's delimiter
 
@@ -48,14 +50,17 @@ class Syntax:
 
     @property
     def quotes_are_letters(self) -> bool:
+        """Whether quotes have no special meaning, as in a file of one document a line."""
         return self.delimiter == WHOLE_LINES and not self.is_csv
 
     def split(self, record: str) -> list[str]:
+        """Returns a record's cells."""
         if '"' in record or self.padded:
             return next(csv.reader([record], delimiter=self.delimiter, skipinitialspace=self.padded), [""])
         return record.split(self.delimiter)
 
     def join(self, row: list[str]) -> str:
+        """Returns cells as one record."""
         record = io.StringIO()
         csv.writer(record, delimiter=self.delimiter, lineterminator="\n").writerow(row)
         return record.getvalue()[:-1]
@@ -75,6 +80,7 @@ class Syntax:
         }
 
     def closes_its_quotes(self, line: str) -> bool:
+        """Says whether a line is a whole record."""
         return '"' not in line or bool(self._patterns["line"].fullmatch(line))
 
     def _is_row(self, line: str) -> bool:

@@ -79,6 +79,7 @@ class Sample:
 
     @functools.cached_property
     def are_whole(self) -> bool:
+        """Whether there are values, and all are whole numbers."""
         return bool(self.texts) and all(map(_WHOLE.fullmatch, self.texts))
 
     @property
@@ -100,19 +101,22 @@ class Sample:
 
     @property
     def has_whole_vectors(self) -> bool:
+        """Whether it holds vectors of whole numbers."""
         return self._vectors is not None and np.array_equal(self._vectors.values, self._vectors.values.round())
 
     @property
     def has_sparse_vectors(self) -> bool:
+        """Whether it holds vectors that store under half of their elements."""
         return self._vectors is not None and 2 * len(self._vectors.values) < int(self._vectors.lengths.sum())
 
     @property
     def is_written_as_text(self) -> bool:
+        """Whether the file has it as text."""
         return arrow.is_text(self._type)
 
     @functools.cached_property
     def kind(self) -> str:
-        """NUMBERS, VECTORS, TEXT, EMPTY, or words for what else the column holds."""
+        """What the column holds: NUMBERS, VECTORS, TEXT, EMPTY, or words for anything else."""
         stored = self._type
         if stored is None:
             return EMPTY

@@ -76,6 +76,7 @@ class Table:
 
     @property
     def columns(self) -> Columns:
+        """Its columns, to look up by name or position."""
         if not self.named and not self.partition_keys:
             return Columns(self, len(self.names))
         first = self.parts[0]
@@ -87,6 +88,7 @@ class Table:
         return {part.names[position] for part in self.parts for position in part.index}
 
     def pieces(self) -> list[Piece]:
+        """Returns the pieces that can each be parsed alone, in the rows' order."""
         return [Piece(part, span) for part in self.parts for span in part.spans()]
 
     def batches(self, wanted: Mapping[str, str]) -> Iterator[tuple[Part, Batch]]:

@@ -28,7 +28,9 @@ class Vectors(NamedTuple):
 def _vector_field(kind: Any) -> str | None:
     """The field of a struct that holds its vector: Spark's `values`, or else the only one that could."""
     names = [field.name for field in kind if holds_vectors(field.type)]
-    return "values" if "values" in names else names[0] if len(names) == 1 else None
+    if "values" in names:
+        return "values"
+    return names[0] if len(names) == 1 else None
 
 
 def holds_vectors(kind: Any) -> bool:

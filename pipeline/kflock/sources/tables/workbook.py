@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, override
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -34,6 +34,7 @@ class _SheetText(TextFile):
     content: bytes = field(default=b"", repr=False)
 
     @contextmanager
+    @override
     def open(self) -> Iterator[Any]:
         yield io.BytesIO(self.content)
 

@@ -1,0 +1,1 @@
+"""Sparse rows, which are never made dense. Centres are dense."""

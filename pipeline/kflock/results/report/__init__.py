@@ -1,0 +1,1 @@
+"""A stored result for people to read: in words and tables, and as an HTML page."""
