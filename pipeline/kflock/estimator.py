@@ -151,10 +151,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Clusters the rows of X, and returns the estimator."""
         model = self._model_settings()
-        source = self._input(X, sample_weight, reset=True)
+        preparation = Preparation()
+        source = preparation.attach(self._input(X, sample_weight, reset=True))
         given = self._given_centers()
         require_rows(source, model)
-        self._preparation = Preparation()
+        self._preparation = preparation
         self._stored = None
         labels = np.empty(0 if source.lazy else source.shape[0], np.int32)
 

@@ -6,12 +6,20 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Metric:
-    """How rows are normalised. `kernels/cpu/normalising.py` does that, for the rows and for each cluster's mean."""
+    """How rows are normalised, which `kernels/cpu/normalising.py` does to each row and to each cluster's sum.
+
+    All else follows from `normalised`, since it puts everything on the unit sphere: a cost is 1 - similarity, centres
+    are stored as unit vectors, and a row with no direction is left out.
+    """
 
     name: str
     normalised: bool  # rows and centres are scaled to length 1
     centered: bool  # after their own mean is taken away
     left_out: str = ""  # which rows have no direction, in the words of a message
+
+    def __post_init__(self) -> None:
+        if self.centered and not self.normalised:
+            raise ValueError("The kernels centre only the rows that they normalise. See docs/architecture.md.")
 
     @property
     def cost_factor(self) -> float:

@@ -90,7 +90,7 @@ def test_a_split_is_undone_by_removing_its_parent_or_its_twin(removed, is_undone
 )
 def test_no_centre_is_spare_only_by_a_clear_margin(others, is_clear):
     losses = np.array([1, *others, 1], float)  # the split centre comes first, and its twin last
-    assert breathing.no_centre_is_spare(losses, np.array([0]), [len(losses) - 1]) == is_clear
+    assert breathing.no_center_is_spare(losses, np.array([0]), [len(losses) - 1]) == is_clear
 
 
 def test_a_breath_that_gains_is_kept_and_forgives_the_failures(stuck):

@@ -20,6 +20,7 @@ import kflock
 from kflock.config import ComputeSettings
 from kflock.config.loading import load_config
 from kflock.engine import Input, Needs, Pass, plan
+from kflock.engine.executors import dask_workers
 from kflock.jobs import fit as fit_job
 from kflock.jobs import running
 from kflock.jobs.attempts import run_job
@@ -174,6 +175,21 @@ def test_a_check_that_fails_on_every_worker_ends_the_run(cli, scheduler, monkeyp
     monkeypatch.setattr("kflock.engine.executors.dask_workers._INSPECTION_PAUSE", 0)
     said = fit(cli, "example://digits", f"compute.scheduler={client.scheduler.address}", status=1)
     assert "ZeroDivisionError" in said.err
+
+
+def test_a_worker_that_fails_its_check_is_asked_only_once(scheduler, monkeypatch):
+    client, staff = scheduler
+    staff(2)
+    checks = []
+
+    def all_but_one(*args):
+        checks.append(dict(list(dask_workers.usable_workers(*args).items())[1:]))
+        return checks[-1]
+
+    monkeypatch.setattr("kflock.engine.executors.dask.usable_workers", all_but_one)
+    with open_dataset(Input(ROWS), EUCLIDEAN, 2, Needs(2), ComputeSettings(), client) as data:
+        assert [data.run_pass(Pass(lambda block: len(block.rows))) for _ in range(3)] == [len(ROWS)] * 3
+    assert len(checks) == 1
 
 
 def test_a_stage_that_is_tried_again_gets_a_new_client(cli, scheduler, monkeypatch):

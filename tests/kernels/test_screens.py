@@ -110,6 +110,14 @@ def test_renumbered_centres_break_ties_afresh(layout, case):
     np.testing.assert_array_equal(rows.nearest(centers, known).labels, rows.all_costs(centers).argmin(1))
 
 
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize(("metric", "distinct"), [("euclidean", 27), ("cosine", 21), ("pearson", 3)])
+def test_rows_that_are_one_point_have_one_fingerprint(layout, metric, distinct):
+    shapes = np.array([[1.0, 0, 2, 0], [0, 3, 0, 1], [0, 1, 0, 2]])
+    rows = np.concatenate([shapes * scale + shift for scale in (1, 3, 7) for shift in (0, -1, 5)])
+    assert len(set(make_rows(layout(rows), METRICS[metric]).fingerprints())) == distinct
+
+
 def test_wider_rows_leave_nothing_behind_for_narrower_ones():
     narrow, centers = make_rows(np.ones((3, 7), "u1"), EUCLIDEAN), Centers(np.zeros((1, 7)))
     make_rows(np.full((3, 8), 1e30), EUCLIDEAN).nearest(Centers(np.full((2, 8), 1e30)))

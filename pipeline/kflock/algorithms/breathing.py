@@ -37,7 +37,7 @@ _LEAST_GAIN = 1e-4  # of the inertia, as a fit's default tol; a breath that gain
 _PATIENCE = 8  # failures in a row: by then the splits have been through the costliest clusters
 _PATIENCE_PER_DOUBLING = 2  # of the rows that a coreset stands for, since it is then cheap beside the full passes
 _TRIED = 0.7  # multiplies the priority of a cluster that was split in vain, so that others get their turn
-_FADING = 0.7  # the power of all priorities once the centres change, which takes them back towards 1
+_FADING = 0.7  # when the centres change, old failures say less: priorities are raised to this power, so towards 1
 _NOISE_PER_FAILURE = 0.05  # in the log of each loss: the same ranking would undo every split in the same way
 _MOST_NOISE = 1  # beyond it, useful centres would go as often as useless ones
 _EXTRA_PASSES = 4  # of a breath, beside Lloyd's updates: the twins, the losses, and each run's first search
@@ -73,7 +73,7 @@ def breathe(fit: Fit, metric: Metric, effort: Effort, patience: float, key: Key,
         losses = yield from removal_losses(grown)
         removed = least_useful(grown.centers, with_noise(losses, state.failures, breath_key), len(split))
         if undoes_every_split(split, removed, k):  # so shrinking would only lead back to the best fit
-            if no_centre_is_spare(losses, split, removed):
+            if no_center_is_spare(losses, split, removed):
                 break
             state = after_undone_breath(state, split, grown)
             continue
@@ -149,7 +149,7 @@ def undoes_every_split(split: Indices, removed: list[int], k: int) -> bool:
     return all((parent in removed) != (k + number in removed) for number, parent in enumerate(split.tolist()))
 
 
-def no_centre_is_spare(losses: Floats, split: Indices, removed: list[int]) -> bool:
+def no_center_is_spare(losses: Floats, split: Indices, removed: list[int]) -> bool:
     """Says whether every centre that was not split is of far more use than any removed one, so no move can pay."""
     others = np.delete(losses[: -len(split)], split)
     margin = _CLEAR_MARGIN if len(others) > _FEW_OTHERS else _CLEAR_MARGIN_OF_FEW

@@ -16,14 +16,16 @@ from kflock.kernels import Centers
 from kflock.progress import Reporter
 
 REFINING_NEEDS = Needs(searches=12)  # at least: enough to make every cache worth its cost
-_CLEAR_CUT = 1e-3  # if Lloyd gains a smaller share after a swap search, next to no micro-cluster lay across a border
+# The swap seeding has already searched among whole micro-clusters. If Lloyd then gains a smaller share than this, those
+# did not straddle the clusters' borders, so there is nothing more to find.
+_CLEAR_CUT = 1e-3
 _POLISHING_TOL = 2e-5  # a fifth of the default: steps on a coreset are cheap, and spare passes over all rows
 
 
 def refine(
     data: Dataset, centers: Floats, all_rows: int, max_iter: int, key: Key, reporter: Reporter, from_swaps: bool = False
 ) -> Steps[Fit]:
-    """Returns a fit that is at least as good as Lloyd's from these centres.
+    """Returns the best fit that a search from these centres finds. Its Lloyd runs are short, and need not converge.
 
     `data` stands for `all_rows` rows, and the search is longer the more they are. `from_swaps` says that a swap
     search found the centres.

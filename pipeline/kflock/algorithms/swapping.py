@@ -2,7 +2,8 @@
 
 Breathing splits and drops clusters, so it cannot part two groups to pair each with another. Where there are more groups
 than centres, or a few far rows, that is most of the problem. The points are micro-clusters, the clusters of
-k-means|| candidates, or else the rows of a small table. `kernels/cpu/swaps.py` has the search itself.
+k-means|| candidates (`SWAP_SEEDING`), or else the rows of a small table (`swap_rows`). A swap moves a centre to another
+point. `kernels/cpu/swaps.py` has the search itself.
 """
 
 import functools
@@ -122,8 +123,9 @@ def _groups(points: Points, k: int) -> Indices:
     """
     count = len(points.weights)
     to_heavier = np.where(np.tri(count, k=-1, dtype=bool), points.distances, np.inf)
-    costs = to_heavier.min(1) * (points.weights / points.weights.sum())
-    unavoidable = np.sort(costs)[:-k]  # about what k clusters cost
+    costs = to_heavier.min(1) * (points.weights / points.weights.sum())  # of joining it
+    unavoidable = np.sort(costs)[:-k]  # k clusters must make about all the joins but the k dearest
+    # A point heads a group of its own where joining would cost more than a slight share of that.
     is_head = costs >= min(_SLIGHT_COST * unavoidable.sum(), unavoidable[-1])
     heavier = to_heavier.argmin(1)
     group_of: Indices = is_head.cumsum() - 1

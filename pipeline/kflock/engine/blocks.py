@@ -149,8 +149,8 @@ def make_block(
         check_weights(weights, start)
 
     rows = wrap(values)
-    if (has_direction := rows.has_direction()) is not None:
-        kept = has_direction if kept is None else kept & has_direction
+    if (undirected := rows.without_direction()) is not None:
+        kept = ~undirected if kept is None else kept & ~undirected
     if kept is not None:
         rows = wrap(rows.values[kept])
     if weights is not None:

@@ -71,11 +71,11 @@ class Rows(ABC):
         """The memory held beside the values."""
         return 0 if self.normalisers is None else self.normalisers.nbytes
 
-    def has_direction(self) -> NDArray[np.bool_] | None:
-        """Says which rows can be normalised, or returns None if all can or none needs to be."""
+    def without_direction(self) -> NDArray[np.bool_] | None:
+        """Marks the rows that the metric must normalise but cannot. Returns None if there are none."""
         if self.normalisers is None or self.normalisers[:, 1].all():
             return None
-        return np.not_equal(self.normalisers[:, 1], 0)
+        return np.equal(self.normalisers[:, 1], 0)
 
     def nearest(self, centers: Centers, earlier: Assignment | None = None, keep_state: bool = False) -> Assignment:
         """Finds each row's nearest centre. A tie goes to the lowest number.

@@ -27,6 +27,7 @@ ZIP = "a zip archive"
 TAR = "a tar archive"
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")  # a store has one of these at its top
 TABLES = (TEXT, JSON_LINES, PARQUET, WORKBOOK)
+_READ_BY_KFLOCK = (*TABLES, LIBSVM, NPY, NPZ, NETCDF)  # each has a reader in opening.py; the others are only named
 READ_IN_RANGES = (PARQUET, WORKBOOK, NPY, NPZ, NETCDF, ZIP)  # not from start to end
 
 _SUFFIXES = {
@@ -82,7 +83,6 @@ _SIGNATURES = {
 }
 _SNIFFED_BYTES = 1 << 16  # ARFF files start with pages of comments
 _BUFFER_BYTES = 1 << 16  # fetched ahead from a remote store, where only a file's first lines may be wanted
-_READ_BY_KFLOCK = (*TABLES, LIBSVM, NPY, NPZ, NETCDF)
 
 
 def _open_zstd(file: Any) -> Any:

@@ -23,9 +23,11 @@ def _reader(format_name: str) -> Callable[[Files, Request], Source]:
         from kflock.sources.arrays.libsvm import read_libsvm
 
         return read_libsvm
-    from kflock.sources.tables.loading import read_table
+    if format_name in formats.TABLES:
+        from kflock.sources.tables.loading import read_table
 
-    return read_table
+        return read_table
+    raise LookupError(f"opening.py names no reader for {format_name}.")
 
 
 def open_source(files: Files | None, request: Request) -> Source:

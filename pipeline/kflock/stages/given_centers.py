@@ -25,8 +25,8 @@ def prepare_given(given: Floats, k: int, data: Dataset, preparation: Preparation
     if not (np.abs(centers) <= LARGEST_VALUE).all():
         raise InputError("The initial centres hold NaN, infinity or a value beyond 1e140.")
     if metric.normalised:
-        if (has_direction := make_rows(centers, metric).has_direction()) is not None:
-            raise InputError(f"Initial centre {has_direction.argmin()} is {metric.left_out}, so it has no direction.")
+        if (undirected := make_rows(centers, metric).without_direction()) is not None:
+            raise InputError(f"Initial centre {undirected.argmax()} is {metric.left_out}, so it has no direction.")
         points = as_points(centers, metric)
         if np.abs(points - centers).max() > _ROUNDING:  # stored centres keep their bits
             return points

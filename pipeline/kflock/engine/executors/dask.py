@@ -2,7 +2,8 @@
 
 Each `Partition` is the result of a Dask task, so it stays on a worker as a future. A pass is one more task for each
 partition, which returns a few nodes of the merge tree, and the driver merges those. A partition's rows and bounds are
-only its cache. So when its worker dies, Dask makes it anew elsewhere, and no earlier pass is replayed.
+only its cache. So when its worker dies, Dask makes it anew elsewhere, and no earlier pass is replayed. The next pass
+then shares all the blocks out again, as it does when a worker joins, and every cache starts empty.
 """
 
 import math
@@ -62,7 +63,7 @@ class DaskExecutor:
         self._planner = planner
         self._is_users_array = is_users_array
         self._must_see = must_see
-        self._workers: set[str] = set()  # for which the partitions were made
+        self._workers: set[str] = set()  # that were there when the partitions were made
         self._partitions: list[_RemotePartition] = []
 
     def close(self) -> None:
@@ -107,9 +108,10 @@ class DaskExecutor:
         """Returns the partitions. Those that kflock places are all made anew, caches empty, if the workers changed."""
         if self._partitions and (self._is_users_array or self._client.nthreads().keys() == self._workers):
             return self._partitions
+        present = set(self._client.nthreads())  # one that does not answer gets no rows, and is not asked at every pass
         workers = usable_workers(self._client, self._must_see)
         plans = {address: self._planner(worker.threads, worker.memory_limit) for address, worker in workers.items()}
-        self._workers = set(workers)
+        self._workers = present | set(workers)
         self._partitions = self._partition_by_piece(plans) if self._is_users_array else self._partition_by_worker(plans)
         return self._partitions
 

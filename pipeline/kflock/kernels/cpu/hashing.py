@@ -1,4 +1,4 @@
-"""Hashes of rows. A row's is the sum of its cells' and zeros add nothing, so dense and sparse rows agree."""
+"""Hashes of rows. A row's is the sum of its cells', and zeros add nothing, so a sparse row needs only its own."""
 
 import numpy as np
 

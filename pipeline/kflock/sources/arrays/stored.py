@@ -15,13 +15,14 @@ from kflock.sources.names import listing
 from kflock.storage import Place
 
 _DIMENSIONS = "_ARRAY_DIMENSIONS"  # where Zarr v2 has their names
+# The attributes of a group that hold for its arrays.
 _INHERITED = (
     "crs",
     "transform",
     "coordinates",
     "missing_value",
     "nodata",
-)  # attributes of a group that hold for its arrays
+)
 # What netCDF puts in cells that were never written. Bytes have no value to spare.
 _DEFAULT_FILLS = {
     "i2": -32767,

@@ -15,7 +15,7 @@ from kflock.kernels.cpu.layout import Layout, is_plain_float32, last_octet, layo
 from kflock.kernels.cpu.simd.processor import HAS_VNNI, LANES, RUN_WORDS
 from kflock.kernels.cpu.simd.tile import ERROR, FLOAT_HEADER, INTEGER_HEADER, NORM, SCALE, transpose8
 from kflock.kernels.cpu.simd.vectors import (
-    FLOAT32_ROUNDING,
+    FOUR_ROUNDINGS,
     OCTET,
     absolute,
     advance,
@@ -33,10 +33,11 @@ from kflock.kernels.cpu.simd.vectors import (
     typed,
 )
 
-# The packings. Each is the number of coordinates in a 32-bit word.
+# A packing is a screen's precision, given as the number of coordinates that it packs into a 32-bit word.
 FLOAT32 = 1
 INT16 = 2
 INT8 = 4
+NEXT_FINER = {INT8: INT16, INT16: FLOAT32}
 
 CLAMP = 2.0**40  # coordinates stay under this, so that their squares are finite in float32
 UNDERFLOW = np.float32(2.0**-58)  # more than underflow can take from any length
@@ -204,11 +205,11 @@ def quantise_tile(
     store(tile, SCALE * LANES, step)
 
     # A row's error times a centre's bounds what rounding did to their product. These are r(x) and r(c) in the proof.
-    lost = sqrt(lost) + sqrt(kept) * FLOAT32_ROUNDING + UNDERFLOW
+    lost = sqrt(lost) + sqrt(kept) * FOUR_ROUNDINGS + UNDERFLOW
     along = sqrt(kept) if for_centers else lost
     across = lost / typical_error if for_centers else sqrt(norm) * typical_error
     error = sqrt(along * along + across * across) + UNDERFLOW
-    store(tile, ERROR * LANES, error * (1 + (width + 8) * FLOAT32_ROUNDING))
+    store(tile, ERROR * LANES, error * (1 + (width + 8) * FOUR_ROUNDINGS))
 
 
 @kernel

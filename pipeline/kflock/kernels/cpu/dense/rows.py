@@ -12,7 +12,7 @@ from kflock.kernels.api import Assignment, Pairs
 from kflock.kernels.centers import Centers
 from kflock.kernels.cpu.dense import exact
 from kflock.kernels.cpu.dense.carried_bounds import CarriedBounds
-from kflock.kernels.cpu.dense.quantise import INT8
+from kflock.kernels.cpu.dense.quantise import INT8, NEXT_FINER
 from kflock.kernels.cpu.dense.scan import Tiles, find_pairs, rescan, scan
 from kflock.kernels.cpu.dense.scratch import thread_scratch
 from kflock.kernels.cpu.dense.screen import ScreenChoice, ScreenChooser
@@ -99,14 +99,20 @@ class DenseRows(CpuRows):
 
     @override
     def _search(self, centers: Centers, earlier: Assignment | None, keep_state: bool) -> Assignment:
+        """Searches in one of three ways, by how far the run has come.
+
+        The first search scans the rows in their own order, and leaves labels and upper bounds. The second sorts the
+        rows by those, scans them again, and leaves lower bounds too. Every later one is a rescan from these bounds.
+        """
         if earlier is None or not isinstance(bounds := earlier.search_state, CarriedBounds):
             return self._scan(centers, keep_state)
-        if not len(self._order):
-            if len(bounds.order):  # the block was read again, but its bounds were kept
+        has_lower_bounds = len(bounds.order) > 0
+        if not len(self._order):  # the rows are sorted only once, and all runs then share that order
+            if has_lower_bounds:  # the block was read again, but its bounds were kept
                 self._order = bounds.order
             elif keep_state:
                 self._order = bounds.sorted_rows(len(self))
-        if len(bounds.order) and bounds.order is self._order:
+        if has_lower_bounds and bounds.order is self._order:  # those for another order are of no use
             return self._rescan(centers, earlier, bounds) or self._scan(centers, keep_state)
         return self._scan(centers, keep_state)
 
@@ -142,7 +148,7 @@ class DenseRows(CpuRows):
         return None
 
     def _give_up(self, choice: ScreenChoice) -> None:
-        self._coarsest = choice.screen.packing // 2
+        self._coarsest = NEXT_FINER[choice.screen.packing]
 
     def _prepare_search(self, centers: Centers) -> tuple[ScreenChoice, Tiles]:
         """Chooses a screen, and returns the rows as its tiles."""

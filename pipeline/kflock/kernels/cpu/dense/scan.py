@@ -32,13 +32,23 @@ from kflock.kernels.cpu.jit import Pointer, Vector, inline, kernel
 from kflock.kernels.cpu.layout import Layout, read_row
 from kflock.kernels.cpu.simd.processor import ALL_LANES, CENTERS_AT_ONCE, LANES
 from kflock.kernels.cpu.simd.tile import NORM
-from kflock.kernels.cpu.simd.vectors import advance, bits, first_lanes, load, minimum, pointer, pop_lane, store, where
+from kflock.kernels.cpu.simd.vectors import (
+    advance,
+    bits,
+    fill,
+    first_lanes,
+    load,
+    minimum,
+    pointer,
+    pop_lane,
+    store,
+    where,
+)
 
 _GRACE_ROWS = 256  # so that a few hard rows at the start do not condemn a screen
 _FIRST_SLOT: Any = np.int64(0)  # a literal would compile the callee once more
-_LIKELY_GROWTH = np.float32(
-    0.25
-)  # of an upper bound, as a share of its centre's drift: few move straight away from a row
+# Of an upper bound, as a share of its centre's drift: few centres move straight away from a row.
+_LIKELY_GROWTH = np.float32(0.25)
 
 
 class Tiles(NamedTuple):
@@ -165,10 +175,11 @@ def rescan(
             store(pointer(bounds.upper), first, upper)
             continue
 
-        # Scores at the tile's own centres usually show far less growth. Score more centres until the true one is met.
+        # Scores usually show far less growth. So score the own centres and those in doubt at a likely growth, take
+        # the true growth from those scores, and repeat until that puts no further centre in doubt.
         tile = _get_tile(tiles, scratch, first)
         scored = _FIRST_SLOT
-        second = upper
+        second = fill(-INFINITY)  # the loop replaces it, since the own centres are always listed
         count = list_in_doubt(lower, centers, scratch, count, growth * _LIKELY_GROWTH, own_are_still)
         while scored < count:
             _pad_list(scratch, count)
@@ -183,6 +194,7 @@ def rescan(
         if measured > most_measured * (first + _GRACE_ROWS):
             return False
 
+        # Unscored centres keep their lower bounds, less the growth. The scored ones get new bounds.
         subtract_growth(lower, centers, growth)
         renew_lower(lower, load(tile, NORM * LANES), centers, scratch, count)
         store(pointer(bounds.upper), first, load(pointer(scratch.upper), 0))

@@ -27,7 +27,7 @@ from kflock.kernels.cpu.memory import aligned
 from kflock.kernels.cpu.rows import NO_LABELS
 from kflock.kernels.cpu.simd.processor import HAS_INTEGERS, LANES, REGISTER_LANES, RUN_WORDS, whole_tiles
 from kflock.kernels.cpu.simd.tile import FLOAT_HEADER, INTEGER_HEADER
-from kflock.kernels.cpu.simd.vectors import FLOAT32_ROUNDING
+from kflock.kernels.cpu.simd.vectors import FOUR_ROUNDINGS
 
 _WIDEST_INTEGER_ROW = 1 << 15  # sums of byte products must fit 32 bits
 _LEAST_EXPONENT = -400  # of the spread that sets the unit, so that the unit's square is finite
@@ -105,7 +105,7 @@ class Screen:
     def _pack(self, centers: Centers, with_drift: bool) -> PackedCenters:
         k = len(centers)
         unit = self.quantiser.unit
-        rounding = (self.width + 10) * FLOAT32_ROUNDING  # gamma in the proof
+        rounding = (self.width + 10) * FOUR_ROUNDINGS  # gamma in the proof
         runs = math.ceil((self.words - INTEGER_HEADER) / RUN_WORDS) if self.packing == INT8 else 0
         quantised = np.empty((k, self.words + runs), np.float32)
         scratch = thread_scratch(self.width)

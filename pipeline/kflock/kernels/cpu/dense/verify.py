@@ -61,9 +61,8 @@ def guess_labels(tile: Pointer, centers: PackedCenters, scratch: ThreadScratch, 
         second = minimum(second, maximum(scores, lowest))
         lowest = minimum(scores, lowest)
     store(pointer(scratch.labels), 0, labels)
-    if (
-        centers.packing != FLOAT32
-    ):  # a score takes the quantising errors at their best, and an upper bound at their worst
+    if centers.packing != FLOAT32:
+        # A score takes the quantising errors at their best, and an upper bound must take them at their worst.
         errors = advance(pointer(centers.quantised), ERROR)
         stride = centers.quantised.shape[1]
         for lane in range(LANES):

@@ -18,7 +18,7 @@ from kflock.kernels.cpu.simd.processor import ALL_LANES, LANES
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 OCTET = 8  # features that are handled at once, within one row
-FLOAT32_ROUNDING = 2.0**-22  # the relative error of four roundings
+FOUR_ROUNDINGS = 2.0**-22  # their relative error in float32: 4u in the proofs
 
 
 class VectorType(types.Type):  # type: ignore[misc]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kflock.arrays import Floats, Labels
 from kflock.kernels.cpu.hashing import hash_cell
-from kflock.kernels.cpu.jit import Pointer, kernel, routine
+from kflock.kernels.cpu.jit import Pointer, inline, kernel, routine
 from kflock.kernels.cpu.layout import Layout, read_row
 from kflock.kernels.cpu.normalising import find_normaliser
 from kflock.kernels.cpu.simd.vectors import advance, pointer
@@ -48,6 +48,7 @@ def read_sparse_row(rows: Csr, index: int) -> SparseRow:
     count = rows.starts[index + 1] - start
     values = pointer(rows.row)
     if count:
+        # Seen as rows that start one cell apart, the cells from `start` on are row number `start`.
         cells = rows.cells
         overlapping_rows = Layout(cells.address, 1, count, cells.column_stride, cells.column_stride, cells.kind, 0)
         read_row(overlapping_rows, start, values)
@@ -126,3 +127,26 @@ def hash_rows(rows: Csr, hashes: NDArray[np.uint64]) -> None:
         row = read_sparse_row(rows, index)
         for cell in range(row.length):
             hashes[index] += hash_cell(row.values[cell], row.columns[cell], len(rows.normalisers) > 0)
+
+
+@inline
+def _feature_factor(feature: int) -> np.uint64:
+    return hash_cell(1.0, feature, False) | np.uint64(1)
+
+
+@kernel
+def hash_centered_rows(rows: Csr, hashes: NDArray[np.uint64]) -> None:
+    """Fills `hashes` for rows whose zeros are shifted too, so that rows with other cells may be the same point.
+
+    A hash is the sum, over all features, of the value's hash times the feature's factor. So the zeros take one product.
+    """
+    all_factors = np.uint64(0)
+    for feature in range(rows.width):
+        all_factors += _feature_factor(feature)
+    for index in range(len(hashes)):
+        row = read_sparse_row(rows, index)
+        of_zero = hash_cell(row.zero, 0, True)
+        hashes[index] = of_zero * all_factors
+        for cell in range(row.length):
+            of_value = hash_cell(row.values[cell] + row.zero, 0, True)
+            hashes[index] += (of_value - of_zero) * _feature_factor(row.columns[cell])

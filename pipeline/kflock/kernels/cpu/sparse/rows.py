@@ -61,7 +61,8 @@ class SparseRows(CpuRows):
     @override
     def fingerprints(self) -> NDArray[np.uint64]:
         hashes = np.zeros(len(self), np.uint64)
-        exact.hash_rows(self._csr(), hashes)
+        hash_rows = exact.hash_centered_rows if self.metric.centered else exact.hash_rows
+        hash_rows(self._csr(), hashes)
         return hashes
 
     @override

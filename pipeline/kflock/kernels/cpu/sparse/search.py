@@ -4,7 +4,7 @@ import numpy as np
 
 from kflock.arrays import Floats, Labels
 from kflock.kernels.cpu.jit import kernel, routine
-from kflock.kernels.cpu.simd.vectors import FLOAT32_ROUNDING, advance, convert, fill32, load32, pointer, prefetch, store
+from kflock.kernels.cpu.simd.vectors import FOUR_ROUNDINGS, advance, convert, fill32, load32, pointer, prefetch, store
 from kflock.kernels.cpu.sparse.centers import CENTERS_PER_LINE, CenterTable, MeasuredCenters
 from kflock.kernels.cpu.sparse.exact import Csr, SparseRow, read_sparse_row, sparse_cost
 
@@ -35,7 +35,7 @@ def _screen(row: SparseRow, centers: MeasuredCenters, table: CenterTable) -> tup
     for cell in range(row.length):
         squared_length += row.values[cell] * (row.values[cell] + 2 * row.zero)
         magnitude += abs(row.values[cell])
-    rounding = (row.length + 8) * FLOAT32_ROUNDING  # gamma in the proof
+    rounding = (row.length + 8) * FOUR_ROUNDINGS  # gamma in the proof
     error = rounding * row.norm + magnitude / table.unit * (1 + rounding) + _UNDERFLOW  # an int16 is at most 1/2 off
     row_part = squared_length + (width * row.zero * row.zero - error)
 
