@@ -183,5 +183,5 @@ def test_reports_in_a_browser(cli):
             cli("report", "out.zarr", "-o", "out.html", "--overwrite")
             page.goto(Path("out.html").absolute().as_uri())
             assert markup in page.inner_text("body")
-            assert (page.locator("img").count(), page.locator("circle.row").count(), events) == (0, 2000, [])
+            assert (page.locator("img").count(), page.locator(".rows circle").count(), events) == (0, 2000, [])
             assert Path("out.html").stat().st_size < 5e6

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from kflock.faults import writing_to
-from kflock.jobs.fit import fit_job
 from kflock.jobs.job import Job, Stages
-from kflock.jobs.sweep import sweep_job
 from kflock.results.store.stored import StoredResult
 
 type StageRunner = Callable[[str, Callable[[], None]], None]  # takes a stage's name and work, which it may call again
@@ -21,7 +19,7 @@ def run_job(
     job: Job, operation: Callable[[Job], Stages] | None = None, run_stage: StageRunner = _run_once
 ) -> StoredResult:
     """Runs an operation to its published result. By default that is the fit or the sweep that the config describes."""
-    operation = operation or (sweep_job if job.config.sweep else fit_job)
+    operation = operation or _operation_of(job)
 
     def stages() -> Stages:
         with writing_to(job.output.place):
@@ -31,6 +29,17 @@ def run_job(
         while attempts.result is None:
             run_stage(attempts.next_stage, functools.partial(attempts.run_until, attempts.stages_done + 1))
         return attempts.result
+
+
+def _operation_of(job: Job) -> Callable[[Job], Stages]:
+    """Imports only the operation that is needed, so that a small job starts quickly."""
+    if job.config.sweep:
+        from kflock.jobs.sweep import sweep_job
+
+        return sweep_job
+    from kflock.jobs.fit import fit_job
+
+    return fit_job
 
 
 class _Attempts:

@@ -15,6 +15,7 @@ from typing import Any
 import numba
 from numba.core import serialize
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = 32
 
@@ -61,3 +62,12 @@ class CompileCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _CheckedFiles(Path(self.cache_path), self._impl.filename_base)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Returns the compiled code for these types, or None.
+
+        Numba's own method first imports all that compiling might need, which is a quarter of a small job's time.
+        Compiled code needs only Numba's runtime.
+        """
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)

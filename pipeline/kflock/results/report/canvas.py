@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import htpy as h
 import numpy as np
+from markupsafe import Markup
 
 from kflock.arrays import Floats
 
@@ -69,6 +70,14 @@ class Canvas:
         """Returns a dot, which shows its hint under the pointer."""
         circle = h.circle(cx=f"{self.x(x):.1f}", cy=f"{self.y(y):.1f}", r=str(radius), fill=colour, class_=style)
         return circle[h.title[hint]] if hint else circle
+
+    def many_dots(self, points: Floats, radius: float, colours: Sequence[str], style: str) -> h.Element:
+        """Returns thousands of dots. Written as one string of numbers, they are far quicker than elements."""
+        circles = (
+            f'<circle cx="{self.x(x):.1f}" cy="{self.y(y):.1f}" r="{radius}" fill="{colour}"/>'
+            for (x, y), colour in zip(points.tolist(), colours, strict=True)
+        )
+        return h.g(class_=style)[Markup("".join(circles))]
 
     def svg(self, marks: h.Node, across: str, up: str) -> h.Element:
         """Returns the whole chart, with the axes under these names."""

@@ -38,10 +38,7 @@ def scatter(points: Floats, labels: Labels, centers: Floats, names: Sequence[str
     xs, ys = np.concatenate([points, centers]).T
     canvas = Canvas(xs, ys, _WIDE)
     radius = 4.5 if len(points) < _FEW_POINTS else 2.6
-    marks = [
-        canvas.dot(x, y, radius, colour(label), "row")
-        for (x, y), label in zip(points.tolist(), labels.tolist(), strict=True)
-    ]
+    marks = [canvas.many_dots(points, radius, [colour(label) for label in labels.tolist()], "rows")]
     is_numbered = len(centers) <= _MOST_NUMBERED
     for label, (x, y) in enumerate(centers.tolist()):
         marks.append(canvas.dot(x, y, 11 if is_numbered else 2.5, colour(label), "center", f"cluster {label}"))
