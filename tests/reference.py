@@ -11,6 +11,8 @@ from kflock.engine.plan import Plan
 from kflock.errors import RunError
 from kflock.metrics import EUCLIDEAN
 
+METRIC_NAMES = ["euclidean", "cosine", "pearson"]  # that this reference knows
+
 
 def normalised(rows, metric):
     rows = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)

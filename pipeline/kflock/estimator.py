@@ -151,11 +151,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Clusters the rows of X, and returns the estimator."""
         model = self._model_settings()
-        preparation = Preparation()
-        source = preparation.attach(self._input(X, sample_weight, reset=True))
+        source = self._input(X, sample_weight, reset=True)
         given = self._given_centers()
         require_rows(source, model)
-        self._preparation = preparation
+        self._preparation = Preparation()
         self._stored = None
         labels = np.empty(0 if source.lazy else source.shape[0], np.int32)
 
@@ -333,7 +332,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if source.lazy:
             from kflock.engine.lazy import map_chunks
 
-            without_rows = replace(source, values=None, weights=None)
+            without_rows = replace(source.mapped_for(self._metric), values=None, weights=None)
             on_chunk = functools.partial(_on_chunk, function, without_rows, self._metric, self._n_features_out)
             return map_chunks(source, on_chunk, dtype, trailing)
         results = np.empty((source.shape[0], *trailing), dtype)

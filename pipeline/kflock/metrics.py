@@ -1,25 +1,34 @@
-"""The metrics. Each is the squared Euclidean distance between rows, which it may normalise first."""
+"""The metrics. Each is the squared Euclidean distance between rows, which it may first map and normalise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+
+class RowMap(NamedTuple):
+    """A change of coordinates that keeps the width. Both must be functions that can be pickled."""
+
+    forward: Callable[[Any], Any]  # takes float64 rows, dense or CSR; raises an InputError for any that it cannot map
+    back: Callable[[Any], Any]  # takes centres, and returns them as they are stored
 
 
 @dataclass(frozen=True)
 class Metric:
-    """How rows are normalised, which `kernels/cpu/normalising.py` does to each row and to each cluster's sum.
+    """How rows are changed before they are measured. That comes after any filling and scaling.
 
-    All else follows from `normalised`, since it puts everything on the unit sphere: a cost is 1 - similarity, centres
-    are stored as unit vectors, and a row with no direction is left out.
+    `kernels/cpu/normalising.py` normalises each row, and each cluster's sum. That puts everything on the unit sphere,
+    so a cost is then 1 - similarity, centres are stored as unit vectors, and a row with no direction is left out.
     """
 
     name: str
-    normalised: bool  # rows and centres are scaled to length 1
-    centered: bool  # after their own mean is taken away
+    normalised: bool = False  # rows and centres are scaled to length 1
+    centered: bool = False  # after their own mean is taken away
     left_out: str = ""  # which rows have no direction, in the words of a message
+    row_map: RowMap | None = None  # comes first
 
     def __post_init__(self) -> None:
         if self.centered and not self.normalised:
-            raise ValueError("The kernels centre only the rows that they normalise. See docs/architecture.md.")
+            raise ValueError("The kernels centre only the rows that they normalise. Use a row_map.")
 
     @property
     def cost_factor(self) -> float:
@@ -27,9 +36,12 @@ class Metric:
         return 0.5 if self.normalised else 1.0
 
 
-EUCLIDEAN = Metric("euclidean", normalised=False, centered=False)
-COSINE = Metric("cosine", normalised=True, centered=False, left_out="all zero")
+EUCLIDEAN = Metric("euclidean")
+COSINE = Metric("cosine", normalised=True, left_out="all zero")
 PEARSON = Metric("pearson", normalised=True, centered=True, left_out="constant")
-
 METRICS = {metric.name: metric for metric in (EUCLIDEAN, COSINE, PEARSON)}
-MetricName = Literal["euclidean", "cosine", "pearson"]  # the same names, as the settings' type
+
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[*METRICS]  # which the settings accept

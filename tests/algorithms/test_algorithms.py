@@ -6,15 +6,14 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import assert_nearest, blobs, costs, lloyd_step, normalised
+from reference import METRIC_NAMES, assert_nearest, blobs, costs, lloyd_step, normalised
 
 from benchmarks.counting import counted_passes
 from kflock import KMeans
 from kflock.algorithms import center_groups
-from kflock.metrics import METRICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-seeds, metrics = st.integers(0, 10**6), st.sampled_from(list(METRICS))
+seeds, metrics = st.integers(0, 10**6), st.sampled_from(METRIC_NAMES)
 SETTINGS = [
     {},
     {"refine": False},
@@ -63,7 +62,7 @@ def inertia_of_true_clusters(metric, weights, medoids):
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRIC_NAMES)
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix], ids=["dense", "sparse"])
 def test_every_way_to_fit_finds_the_true_clusters_and_exact_labels(settings, metric, layout, rng):
     rows, weights = blobs(9000, 6, 5), rng.uniform(0, 2, 9000)

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import assert_nearest, costs, normalised
+from reference import METRIC_NAMES, assert_nearest, costs, normalised
 
 from kflock.kernels import Centers, make_rows
 from kflock.kernels.centers import Move
@@ -124,7 +124,7 @@ def test_wider_rows_leave_nothing_behind_for_narrower_ones():
     assert narrow.all_costs(centers).ravel().tolist() == [7, 7, 7]
 
 
-@given(cases(), st.sampled_from(list(METRICS)))
+@given(cases(), st.sampled_from(METRIC_NAMES))
 def test_sparse_rows_agree_with_float64(case, metric):
     values, points, rng = case
     values = np.column_stack(

@@ -13,7 +13,7 @@ import numpy as np
 
 from kflock.algorithms.effort import Effort
 from kflock.algorithms.fit import Fit
-from kflock.algorithms.lloyd import lloyd, lloyd_steps
+from kflock.algorithms.lloyd import lloyd, lloyd_keeping_k
 from kflock.algorithms.randomness import Key, random_stream
 from kflock.algorithms.run_cache import assign
 from kflock.algorithms.sampling import as_points
@@ -42,7 +42,7 @@ _NOISE_PER_FAILURE = 0.05  # in the log of each loss: the same ranking would und
 _MOST_NOISE = 1  # beyond it, useful centres would go as often as useless ones
 _EXTRA_PASSES = 4  # of a breath, beside Lloyd's updates: the twins, the losses, and each run's first search
 
-_CLEAR_MARGIN = 2  # how many times more use than the twins every other centre must be, for the search to end early
+_CLEAR_MARGIN = 2  # how many times the removed centres' loss every other centre must have, for the search to end early
 _FEW_OTHERS = 2  # so few other centres say little,
 _CLEAR_MARGIN_OF_FEW = 6  # and must be that much clearer
 _FEW_CENTERS = 64  # up to this, a screen takes longer to make than all the centres' distances
@@ -119,7 +119,7 @@ def grow(fit: Fit, split: Indices, metric: Metric, effort: Effort, key: Key) -> 
 
 
 def removal_losses(fit: Fit) -> Steps[Floats]:
-    """Returns each centre's use: how much the inertia would rise if its rows went to their second nearest centres."""
+    """Returns each centre's loss: how much the inertia would rise if its rows went to their second nearest centres."""
     losses: Floats = yield Pass(functools.partial(_block_losses, fit.run_id, fit.centers), run_ids=(fit.run_id,))
     return losses
 
@@ -159,7 +159,7 @@ def no_center_is_spare(losses: Floats, split: Indices, removed: list[int]) -> bo
 def shrink(grown: Fit, kept: Indices, metric: Metric, effort: Effort) -> Steps[Fit]:
     """Keeps only some of the centres, and runs Lloyd."""
     centers = grown.centers.succeeded_by(grown.centers.values[kept], kept)
-    return (yield from lloyd_steps(centers, metric, effort.settling_steps, SETTLING_TOL, grown.run_id))
+    return (yield from lloyd_keeping_k(centers, metric, effort.settling_steps, SETTLING_TOL, grown.run_id))
 
 
 def after_undone_breath(state: BreathingState, split: Indices, grown: Fit) -> BreathingState:

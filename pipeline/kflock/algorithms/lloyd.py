@@ -41,15 +41,15 @@ def lloyd(
     centres gets a fit with one centre on each. Give the `run_id` of the fit that the centres came from, to reuse its
     bounds.
     """
-    fit = yield from lloyd_steps(centers, metric, max_iter, tol, run_id, reporter, checkpointer)
+    fit = yield from lloyd_keeping_k(centers, metric, max_iter, tol, run_id, reporter, checkpointer)
     if fit.distinct_rows is None:
         return fit
-    exact = yield from lloyd_steps(Centers(fit.distinct_rows), metric, max_iter=0, tol=0)
+    exact = yield from lloyd_keeping_k(Centers(fit.distinct_rows), metric, max_iter=0, tol=0)
     history = [*fit.history, exact.inertia]
     return replace(exact, history=history, iterations=len(fit.history), converged=True, distinct_rows=fit.distinct_rows)
 
 
-def lloyd_steps(
+def lloyd_keeping_k(
     centers: Centers,
     metric: Metric,
     max_iter: int,
@@ -79,7 +79,8 @@ def lloyd_steps(
             return Fit(centers, totals.statistics, run_id, history, iterations, converged, totals.sums)
 
         centers, savings = move_to_means(centers, totals.sums, totals.statistics, step.changes, metric)
-        totals.statistics.cost[:] -= savings
+        costs = totals.statistics.cost
+        costs -= savings
         if step.empty:
             found = yield from costliest_rows(run_id, totals.labelled_by, centers, step.empty)
             if len(found.seen) < len(centers):

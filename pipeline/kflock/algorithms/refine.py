@@ -7,7 +7,7 @@ anything else gets breathing (`breathing`). It normally runs on a coreset.
 from kflock.algorithms.breathing import SETTLING_TOL, breathe, patience_for
 from kflock.algorithms.effort import plan_effort
 from kflock.algorithms.fit import Fit, filled_to
-from kflock.algorithms.lloyd import lloyd, lloyd_steps
+from kflock.algorithms.lloyd import lloyd, lloyd_keeping_k
 from kflock.algorithms.randomness import Key
 from kflock.algorithms.swapping import has_few_rows, swap_rows
 from kflock.arrays import Floats
@@ -33,7 +33,7 @@ def refine(
     k = len(centers)
     metric = data.metric
     effort = plan_effort(data.source, k, max_iter)
-    fit = yield from lloyd_steps(Centers(centers), metric, effort.settling_steps, SETTLING_TOL)
+    fit = yield from lloyd_keeping_k(Centers(centers), metric, effort.settling_steps, SETTLING_TOL)
     if k == 1 or fit.inertia == 0:
         return fit
     if from_swaps and fit.history[0] < fit.inertia * (1 + _CLEAR_CUT):

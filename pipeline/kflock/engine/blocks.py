@@ -1,8 +1,9 @@
 """An input, and its blocks: fixed ranges of row numbers, which are the unit of all work."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from kflock.arrays import Floats, Indices, Matrix, is_sparse, size_of
 from kflock.engine.checks import check_values, check_weights
 from kflock.kernels import Rows, RowsFactory
+from kflock.metrics import Metric
 
 # Blocks fix the order of every sum, so a change to any of these changes the last bits of results.
 _BLOCK_CELLS = 1 << 21  # a few MB: far more work than a pass's Python, and little memory for each thread
@@ -24,6 +26,9 @@ _ONE_BLOCK_CELLS = 1 << 19
 _SAMPLE_CELLS = 1 << 24  # 64 MB of float32, which is little beside the libraries
 _SPARSE_ROW_CELLS = 128  # what a sparse row is taken to hold, since sizes may depend only on the shape
 
+# Takes some rows and the first one's number. Returns them prepared, and which to keep (None for all).
+type Prepare = Callable[[Matrix, int], tuple[Matrix, NDArray[np.bool_] | None]]
+
 
 @dataclass(frozen=True)
 class Input:
@@ -32,8 +37,7 @@ class Input:
     values: Any
     weights: Any = None
     features: Sequence[str] | None = None  # their names, for messages
-    # Takes some rows and the first one's number. Returns them prepared, and which to keep (None for all).
-    prepare: Callable[[Matrix, int], tuple[Matrix, NDArray[np.bool_] | None]] | None = None
+    prepare: Prepare | None = None
     prepares_float64: bool = False
     needs_check: bool = True  # for values that are not finite
     inspect: Callable[[Matrix], None] | None = None  # may refuse a block as it was read, before it is prepared
@@ -95,6 +99,20 @@ class Input:
         """How many blocks there are."""
         return math.ceil(self.shape[0] / self.block_rows)
 
+    def mapped_for(self, metric: Metric) -> Input:
+        """Returns this input with the metric's row map, if it has one, as the last step of preparing."""
+        if metric.row_map is None:
+            return self
+        prepare = functools.partial(_prepare_and_map, self.prepare, metric.row_map.forward)
+        return replace(self, prepare=prepare, prepares_float64=True)
+
+
+def _prepare_and_map(
+    prepare: Prepare | None, row_map: Callable[[Matrix], Matrix], values: Matrix, start: int
+) -> tuple[Matrix, NDArray[np.bool_] | None]:
+    values, kept = prepare(values, start) if prepare else (values, None)
+    return row_map(values.astype(np.float64)), kept
+
 
 @dataclass
 class Block:
@@ -139,11 +157,11 @@ def make_block(
     """Prepares some of an input's rows, checks them unless that was done before, and leaves out those that must go."""
     if source.inspect and not is_checked:
         source.inspect(values)
+    if is_sparse(values):
+        values = values.tocsr()
     kept = None
     if source.prepare:
         values, kept = source.prepare(values, start)
-    elif is_sparse(values):
-        values = values.tocsr()
     if source.needs_check and not is_checked:
         check_values(values, start, source.features)
         check_weights(weights, start)

@@ -77,7 +77,7 @@ class BlockCache:
 
     def keep_run_cache(self, block: Block) -> None:
         """Keeps what runs left on a block if it fits, even where the block's rows do not."""
-        size = sum(entry.nbytes for entry in block.run_cache.values())
+        size = sum([entry.nbytes for entry in block.run_cache.values()])
         if self._account.try_to_hold(("run cache", block.index), size, self._limit):
             self._run_caches[block.index] = block.run_cache
 

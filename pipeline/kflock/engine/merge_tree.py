@@ -40,8 +40,10 @@ class MergeTree:
 
 def merge_nodes(nodes: Nodes, merge: Callable[[Any, Any], Any], block_count: int) -> Any:
     """Returns the root of the tree, given nodes that together cover every block once."""
-    tree = MergeTree(merge, block_count)
-    for (height, position), value in nodes.items():
-        tree.add(height, position, value)
-    (root,) = tree.nodes.values()
+    if len(nodes) > 1:
+        tree = MergeTree(merge, block_count)
+        for (height, position), value in nodes.items():
+            tree.add(height, position, value)
+        nodes = tree.nodes
+    (root,) = nodes.values()
     return root

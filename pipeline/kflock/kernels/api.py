@@ -41,7 +41,9 @@ class Assignment(NamedTuple):
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
-        return sum(part.nbytes for part in (self.labels, self.search_state, self.costs) if part is not None)
+        state_bytes = 0 if self.search_state is None else self.search_state.nbytes
+        cost_bytes = 0 if self.costs is None else self.costs.nbytes
+        return self.labels.nbytes + state_bytes + cost_bytes
 
 
 class Pairs(NamedTuple):

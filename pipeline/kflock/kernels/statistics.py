@@ -25,7 +25,7 @@ RECORD = np.dtype(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ClusterStatistics:
     """Some totals over each cluster's rows, or changes to them. The properties are views, which can be written to."""
 
@@ -64,7 +64,7 @@ class Sums(Protocol):
         """Adds the changes to a table of clusters by features."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ClusterDelta:
     """What the clusters gain and lose by the rows that changed cluster. Those of several blocks add up."""
 

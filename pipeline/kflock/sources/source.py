@@ -102,7 +102,7 @@ class Source:
     reading: Reading
     ids: Any = None  # gives a NumPy array, or an Arrow array of text, when sliced
     grid: Grid | None = None
-    masked: bool = False  # a row of nothing but missing values lies outside the map
+    masked: bool = False  # a row of nothing but missing values lies outside a raster's area
     idf: Floats | None = None
     notes: list[str] = field(default_factory=list)
 

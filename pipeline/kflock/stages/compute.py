@@ -49,6 +49,7 @@ def open_dataset(
     must_see: Sequence[Place] = (),
 ) -> Dataset:
     """Returns the rows as a data set, on threads if there is no client. `DaskExecutor` explains the last two."""
+    source = source.mapped_for(metric)
     make_executor = None
     if client is not None:
         from kflock.engine.executors.dask import DaskExecutor

@@ -2,8 +2,8 @@
 
 Each `Partition` is the result of a Dask task, so it stays on a worker as a future. A pass is one more task for each
 partition, which returns a few nodes of the merge tree, and the driver merges those. A partition's rows and bounds are
-only its cache. So when its worker dies, Dask makes it anew elsewhere, and no earlier pass is replayed. The next pass
-then shares all the blocks out again, as it does when a worker joins, and every cache starts empty.
+only its cache. So when its worker dies, Dask makes it anew elsewhere, and no earlier pass is replayed. Where kflock
+placed the partitions, the next pass shares all the blocks out again, as after a join, and every cache starts empty.
 """
 
 import math

@@ -72,7 +72,10 @@ class Partition:
         return tree.nodes
 
     def _visit_on_threads(self, visit: Callable[[int], None], indices: Sequence[int]) -> None:
-        """Visits blocks on the pool and on this thread, which spares a pass over one block any hand-over."""
+        """Visits blocks on this thread and on the pool's."""
+        if len(indices) == 1:  # small data makes hundreds of passes, which are mostly Python
+            visit(indices[0])
+            return
         waiting = deque(indices)
 
         def work() -> None:

@@ -20,10 +20,11 @@ def move_to_means(
 
     A centre stays where it is if its cluster is empty, or has no move in `changes`.
     """
-    means = np.empty_like(centers.values)
-    drift = np.zeros(len(centers))
-    savings = np.zeros(len(centers))
-    row = np.zeros(whole_octets(sums.shape[1]))
+    k, width = sums.shape
+    means = np.empty((k, width))
+    drift = np.zeros(k)
+    savings = np.zeros(k)
+    row = np.zeros(whole_octets(width))
     clusters = sums, totals.records, changes.records
     _move_to_means(centers.values, *clusters, metric.normalised, metric.centered, row, means, drift, savings)
     return Centers(means, Move(centers.id, drift)), savings

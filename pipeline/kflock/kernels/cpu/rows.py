@@ -28,8 +28,9 @@ class CpuRows(Rows):
     def cluster_delta(
         self, centers: Centers, before: Labels | None, after: Labels, weights: Floats | None
     ) -> ClusterDelta:
-        moves = find_moves(before, after, len(centers))
-        statistics = ClusterStatistics.zeros(len(centers))
+        k = len(centers)
+        moves = find_moves(before, after, k)
+        statistics = ClusterStatistics.zeros(k)
         sums = self._sum_moves(centers, moves, NO_WEIGHTS if weights is None else weights, statistics)
         return ClusterDelta(statistics, sums)
 

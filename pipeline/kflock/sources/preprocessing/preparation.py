@@ -24,7 +24,7 @@ class Preparation:
 
     missing: str = "error"
     scale: str = "none"
-    masked: bool = False  # a row of nothing but missing values lies outside the map
+    masked: bool = False  # a row of nothing but missing values lies outside a raster's area
     fill: Floats | None = None  # for missing cells, in the input's units
     shift: Floats | None = None  # taken away, after any logarithm
     spread: Floats | None = None  # then divided by
@@ -98,17 +98,22 @@ class Preparation:
         return self._scaled(values), kept
 
     def prepare_centers(self, stored: Floats, metric: Metric) -> Floats:
-        """Scales stored centres as the rows are. Unit vectors are stored as they are used."""
-        if metric.normalised or self.shift is None or stored.shape[1:] != self.shift.shape:
+        """Scales and maps stored centres as the rows are. Unit vectors are stored as they are used."""
+        if metric.normalised:
             return stored
-        if self.scale == "log" and (stored <= LOG_BOUND).any():
-            raise InputError("input.scale: log needs values above -1, but the initial centres hold lower ones.")
-        prepared: Floats = self._scaled(stored)
-        return prepared
+        centers = stored
+        if self.shift is not None and stored.shape[1:] == self.shift.shape:  # the caller refuses another width
+            if self.scale == "log" and (stored <= LOG_BOUND).any():
+                raise InputError("input.scale: log needs values above -1, but the initial centres hold lower ones.")
+            centers = self._scaled(stored)
+        return np.asarray(metric.row_map.forward(centers)) if metric.row_map else centers
 
     def restore_centers(self, prepared: Floats, metric: Metric) -> Floats:
         """Returns centres as they are stored: in the input's units, or else as unit vectors."""
-        if metric.normalised or self.shift is None or self.spread is None:
+        if metric.normalised:
             return prepared
-        values = prepared * self.spread + self.shift
-        return np.expm1(values) if self.scale == "log" else values
+        centers = np.asarray(metric.row_map.back(prepared)) if metric.row_map else prepared
+        if self.shift is None or self.spread is None:
+            return centers
+        centers = centers * self.spread + self.shift
+        return np.expm1(centers) if self.scale == "log" else centers

@@ -36,7 +36,7 @@ class CarriedBounds(NamedTuple):
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
-        return sum(part.nbytes for part in self)
+        return self.order.nbytes + self.labels.nbytes + self.upper.nbytes + self.lower.nbytes
 
     def sorted_rows(self, count: int) -> Labels:
         """Returns the rows' numbers by cluster, and then by distance. The padding repeats the last row."""

@@ -118,17 +118,19 @@ class DenseRows(CpuRows):
 
     def _scan(self, centers: Centers, keep_state: bool, excluded: Labels = NO_LABELS) -> Assignment:
         """Scores every centre, with ever finer screens until one rules out enough. The finest never gives up."""
-        if not len(self):
+        count = self._layout.length
+        k = len(centers)
+        if not count:
             return Assignment(centers.id, NO_LABELS, has_ties=False)
         while True:
             choice, tiles = self._prepare_search(centers)
             packed = choice.screen.pack(centers)
-            scratch = thread_scratch(self._width, len(centers))
+            scratch = thread_scratch(self._width, k)
             scratch.ties[0] = 0
-            labels = np.zeros(whole_tiles(len(self)), np.int32)
-            bounds = self._room_for_bounds(labels, len(centers)) if keep_state and choice.carries_bounds else None
+            labels = np.zeros(whole_tiles(count), np.int32)
+            bounds = self._room_for_bounds(labels, k) if keep_state and choice.carries_bounds else None
             if scan(tiles, packed, scratch, labels, bounds or _NO_BOUNDS, excluded, choice.most_measured):
-                return Assignment(centers.id, labels[: len(self)], bool(scratch.ties[0]), bounds)
+                return Assignment(centers.id, labels[:count], bool(scratch.ties[0]), bounds)
             self._give_up(choice)
 
     def _rescan(self, centers: Centers, earlier: Assignment, bounds: CarriedBounds) -> Assignment | None:
@@ -175,7 +177,7 @@ class DenseRows(CpuRows):
 
     @override
     def _sum_moves(self, centers: Centers, moves: Moves, weights: Floats, statistics: ClusterStatistics) -> DenseSums:
-        clusters = lines = np.arange(len(centers), dtype=np.int32)
+        clusters = lines = np.arange(len(moves.touched), dtype=np.int32)
         if centers.values.size > _SMALL_TABLE:
             clusters = clusters[moves.touched > 0]
             lines = moves.touched.cumsum(dtype=np.int32) - 1

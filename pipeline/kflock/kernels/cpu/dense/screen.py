@@ -76,6 +76,8 @@ class Screen:
         self.width = width
         header = FLOAT_HEADER if self.packing == FLOAT32 else INTEGER_HEADER
         self.words = header + math.ceil(width / self.packing)  # in a quantised row
+        runs = math.ceil((self.words - header) / RUN_WORDS) if self.packing == INT8 else 0
+        self._center_words = self.words + runs
 
         model = _CYCLES[self.packing]
         self.typical_distances = model.distances
@@ -106,8 +108,7 @@ class Screen:
         k = len(centers)
         unit = self.quantiser.unit
         rounding = (self.width + 10) * FOUR_ROUNDINGS  # gamma in the proof
-        runs = math.ceil((self.words - INTEGER_HEADER) / RUN_WORDS) if self.packing == INT8 else 0
-        quantised = np.empty((k, self.words + runs), np.float32)
+        quantised = np.empty((k, self._center_words), np.float32)
         scratch = thread_scratch(self.width)
         room = scratch.row, scratch.staging, scratch.tile
         quantise_centers(centers.values, NO_LABELS, self.quantiser, 1 - rounding, self.words, *room, quantised)
@@ -155,12 +156,14 @@ class ScreenChooser:
 
         The first block to ask sets the origin and the unit for all, by its `typical_points`.
         """
+        if choice := self._choices.get((has_bounds, coarsest)):
+            return choice
         with self._lock:
             if not self._screens:
                 self._screens = make_screens(typical_points())
-            if (has_bounds, coarsest) not in self._choices:
-                self._choices[has_bounds, coarsest] = _choose(self._screens, self._workload, has_bounds, coarsest)
-            return self._choices[has_bounds, coarsest]
+            choice = _choose(self._screens, self._workload, has_bounds, coarsest)
+            self._choices[has_bounds, coarsest] = choice
+            return choice
 
 
 def _room_per_row(width: int, workload: Workload) -> float:

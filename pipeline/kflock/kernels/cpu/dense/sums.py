@@ -9,7 +9,7 @@ from kflock.kernels.cpu.jit import kernel
 from kflock.kernels.cpu.simd.vectors import pointer
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class DenseSums:
     """Changes to the sums of the listed clusters alone. Late in a fit, few clusters have any."""
 
