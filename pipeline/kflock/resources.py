@@ -14,7 +14,7 @@ from kflock.errors import RunError
 if TYPE_CHECKING:
     from kflock.config import ComputeSettings
 
-LIBRARY_BYTES = 450_000_000
+LIBRARY_BYTES = 450_000_000  # what Python and the imported libraries hold
 # Parsed rows stay in memory up to this share of a budget, past its first gigabyte, and the rest go to disk.
 SPOOL_SHARE = 1 / 3
 SMALLEST_SPOOL = 24_000_000

@@ -22,7 +22,7 @@ _BATCH_ROWS_PER_CENTER = 32  # so that nearly every centre wins some rows in eve
 _SMALLEST_BATCH = 256  # rows: a smaller one is mostly Python
 # One pass draws the rows of many batches, since it reads all rows however few it takes.
 _DRAWN_ROWS_PER_CENTER = 800  # 25 batches, after which most runs have converged
-_FEWEST_DRAWN_ROWS = 1 << 14
+_FEWEST_DRAWN_ROWS = 1 << 14  # so that a small k, with its small batches, also needs few passes
 _SMOOTHING = 0.3  # the newest batch's part in an estimate, so that about three batches must agree to stop
 _MOST_RESTARTING_STEPS = 10  # one nearly always fills every empty cluster
 

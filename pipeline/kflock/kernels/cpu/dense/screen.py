@@ -50,7 +50,7 @@ _CYCLES = {
 }
 _WORDS_PER_CYCLE = 32  # two multiplications of 16 lanes
 _DISTANCE_START_CYCLES = 150  # to fetch a row for float64, and to mispredict the branch to it
-_DISTANCE_FEATURE_CYCLES = 1.5
+_DISTANCE_FEATURE_CYCLES = 1.5  # to read, widen and subtract each feature
 _CACHED_SHARE = 0.5  # of a distance's cycles, where the row was quantised a moment ago and is still in the cache
 _SCORED_SHARE = 0.2  # of the centres, in a typical search with carried bounds
 _BOUNDS_CYCLES = 25  # what carrying bounds costs a row: with cheaper scores, they save nothing
