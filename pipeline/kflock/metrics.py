@@ -4,12 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+_ROUND_TRIP_ERROR = 1e-6  # relative: far more than rounding, and far less than a wrong inverse
+
 
 class RowMap(NamedTuple):
-    """A change of coordinates that keeps the width. Both must be functions that can be pickled."""
+    """A change of coordinates that keeps the width. Its two functions must be such as can be pickled.
 
-    forward: Callable[[Any], Any]  # takes float64 rows, dense or CSR; raises an InputError for any that it cannot map
-    back: Callable[[Any], Any]  # takes centres, and returns them as they are stored
+    `forward` takes float64 rows, which scaling may have made negative, and returns dense ones for dense and CSR for
+    CSR. It raises an InputError for any that it cannot map. `back` is its inverse, and gives centres as they are
+    stored; a metric that normalises stores unit vectors instead.
+    """
+
+    forward: Callable[[Any], Any]
+    back: Callable[[Any], Any]
+
+    def undo(self, centers: Any) -> Any:
+        """Maps centres back, and checks that they lead to the same points again, since rows are labelled by those."""
+        restored = self.back(centers)
+        if not abs(self.forward(restored) - centers).max() <= _ROUND_TRIP_ERROR * abs(centers).max():
+            raise ValueError("This metric's RowMap.back does not undo its forward.")
+        return restored
 
 
 @dataclass(frozen=True)
@@ -23,7 +37,7 @@ class Metric:
     name: str
     normalised: bool = False  # rows and centres are scaled to length 1
     centered: bool = False  # after their own mean is taken away
-    left_out: str = ""  # which rows have no direction, in the words of a message
+    directionless: str = ""  # which rows have no direction, in the words of a message
     row_map: RowMap | None = None  # comes first
 
     def __post_init__(self) -> None:
@@ -37,8 +51,8 @@ class Metric:
 
 
 EUCLIDEAN = Metric("euclidean")
-COSINE = Metric("cosine", normalised=True, left_out="all zero")
-PEARSON = Metric("pearson", normalised=True, centered=True, left_out="constant")
+COSINE = Metric("cosine", normalised=True, directionless="all zero")
+PEARSON = Metric("pearson", normalised=True, centered=True, directionless="constant")
 METRICS = {metric.name: metric for metric in (EUCLIDEAN, COSINE, PEARSON)}
 
 if TYPE_CHECKING:

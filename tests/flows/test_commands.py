@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from reference import blobs, costs, stored
+from reference import blobs, costs, normalised, stored
 
 import kflock
 
@@ -77,6 +77,23 @@ def test_exported_centres_start_another_fit(name, fitted, cli):
         cli("export", "out.zarr", name, "--centers")
     cli("fit", "in.csv", "-k", 3, "-o", "next.zarr", "--set", f"model.init={name}", "--set", "model.max_iter=0")
     np.testing.assert_array_equal(stored("next.zarr")["centers"], fitted["centers"])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "pearson"])
+@pytest.mark.parametrize("scale", ["standard", "log"])
+def test_given_centres_are_scaled_as_the_rows_are_and_exported_ones_stay(metric, scale, cli, rng):
+    rows = rng.uniform(0, 1, (300, 4)) * [1, 10, 100, 1000] + 50
+    np.save("in.npy", rows)
+    np.save("start.npy", rows[:5])
+    args = "fit", "in.npy", "-k", 5, f"--set=input.scale={scale}", f"--set=model={{metric: {metric}, max_iter: 0}}"
+    cli(*args, "--set=model.init=start.npy", "-o", "first.zarr")
+    logged = np.log1p(rows) if scale == "log" else rows
+    scaled = (logged - logged.mean(0)) / logged.std(0)
+    expected = costs(scaled, normalised(scaled[:5], metric), metric).argmin(1)
+    np.testing.assert_array_equal(stored("first.zarr")["labels"], expected)
+    cli("export", "first.zarr", "centers.csv", "--centers")
+    cli(*args, "--set=model.init=centers.csv", "-o", "second.zarr")
+    np.testing.assert_array_equal(stored("second.zarr")["labels"], expected)
 
 
 def test_workers_export_parts(cli):

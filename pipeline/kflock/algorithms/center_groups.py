@@ -38,7 +38,7 @@ _LEAST_SHRINKING = 1.5  # for even that coreset to repay its passes
 
 
 def needs_groups(source: Input, k: int) -> bool:
-    """Says whether to refine by groups. They trade no centres, which costs about a percent of inertia."""
+    """Says whether to refine by groups. No centre then moves to another group, which costs a percent or so."""
     rows = min(source.shape[0], max(FEWEST_ROWS_PER_CENTER * k, source.affordable_rows))
     return k > _CENTERS_PER_GROUP * _FEWEST_GROUPS and search_work(rows, k, source) > _DEAR_PASS
 

@@ -87,7 +87,7 @@ def total_weight(data: Dataset) -> Steps[float]:
 def require_weight(total: float, metric: Metric) -> None:
     """Refuses data in which no row counts, as a total or a count of 0 shows."""
     if not total > 0:
-        other = f", or is {metric.left_out} and so has no direction" if metric.normalised else ""
+        other = f", or is {metric.directionless} and so has no direction" if metric.normalised else ""
         raise InputError(f"No row counts: each has weight zero or is left out for its missing values{other}.")
 
 

@@ -80,7 +80,7 @@ SWAP_SEEDING = Seeding(_seed_by_swaps, _swap_seeding_needs)
 
 
 def swap_rows(data: Dataset, fit: Fit, most_trials: int, key: Key) -> Steps[Floats]:
-    """Returns better centres than the fit's, or the same, by a search among the rows themselves."""
+    """Searches among the rows themselves. Returns at most k centres, which cost no more than the fit's."""
     every = yield from draw(key, len(data))
     values = as_points(every.values, data.metric)
     labels = make_rows(values, EUCLIDEAN).nearest(fit.centers).labels.astype(np.intp)

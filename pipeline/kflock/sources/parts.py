@@ -9,7 +9,10 @@ from kflock.arrays import Matrix, stack
 
 
 class Parts:
-    """Parts, one below another. `finish` is applied to what is read from each, and `join` puts the results together."""
+    """Parts, one below another, whose shape after the rows is `trailing`.
+
+    `finish` is applied to what is read from each, and `join` puts the results together.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ def prepare_given(given: Floats, k: int, data: Dataset, preparation: Preparation
         raise InputError("The initial centres hold NaN, infinity or a value beyond 1e140.")
     if metric.normalised:
         if (undirected := make_rows(centers, metric).without_direction()) is not None:
-            raise InputError(f"Initial centre {undirected.argmax()} is {metric.left_out}, so it has no direction.")
+            raise InputError(f"Initial centre {undirected.argmax()} is {metric.directionless}, so it has no direction.")
         points = as_points(centers, metric)
         if np.abs(points - centers).max() > _ROUNDING:  # stored centres keep their bits
             return points

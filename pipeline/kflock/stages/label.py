@@ -58,7 +58,7 @@ def label_by(
     if left_out := len(data) - int(totals.sizes.sum()):
         reasons = preparation.reasons_to_leave_out
         if data.metric.normalised:
-            reasons = [*reasons, f"{data.metric.left_out}, with no direction"]
+            reasons = [*reasons, f"{data.metric.directionless}, with no direction"]
         rows = "1 row is" if left_out == 1 else f"{left_out:,} rows are"
         reporter.warn(f"{rows} left out with label -1: {', or '.join(reasons)}.", Concern.DATA)
     clusters = Clusters(stored, totals.sizes, totals.weights, totals.costs, float(totals.costs.sum()), passes=1)

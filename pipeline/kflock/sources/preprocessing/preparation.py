@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # reading a result needs no kernels, which are slow to import
     from kflock.engine import Input
 
 LOG_BOUND = -1.0  # log1p needs values above it
+_UNIT_LENGTH_TOLERANCE = 0.01  # exported centres may have been rounded to a few digits
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,13 @@ class Preparation:
         return self._scaled(values), kept
 
     def prepare_centers(self, stored: Floats, metric: Metric) -> Floats:
-        """Scales and maps stored centres as the rows are. Unit vectors are stored as they are used."""
-        if metric.normalised:
+        """Scales and maps centres in the input's units as the rows are.
+
+        A metric that normalises stores its centres as unit vectors, which are prepared already.
+        """
+        if self.shift is None and metric.row_map is None:
+            return stored
+        if metric.normalised and np.allclose(np.linalg.norm(stored, axis=1), 1, atol=_UNIT_LENGTH_TOLERANCE):
             return stored
         centers = stored
         if self.shift is not None and stored.shape[1:] == self.shift.shape:  # the caller refuses another width
@@ -112,7 +118,7 @@ class Preparation:
         """Returns centres as they are stored: in the input's units, or else as unit vectors."""
         if metric.normalised:
             return prepared
-        centers = np.asarray(metric.row_map.back(prepared)) if metric.row_map else prepared
+        centers = metric.row_map.undo(prepared) if metric.row_map else prepared
         if self.shift is None or self.spread is None:
             return centers
         centers = centers * self.spread + self.shift

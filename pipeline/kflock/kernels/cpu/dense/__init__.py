@@ -8,8 +8,9 @@ The rows go through a *tile* at a time: as many as fill the vector registers, on
 4. `carried_bounds` keeps bounds from one Lloyd step to the next, so that most centres need no score at all.
 5. `scan` walks over a block's tiles, and `rows` offers all of that as `Rows`.
 
-A *packing* is one of those three precisions, and the *unit* is the power of two by which rows are scaled for it.
-A *slot* is a position in the list of centres that a tile is scored against. An *octet* is eight features of a row.
+A *packing* is one of those three precisions, given as the number of values in a 32-bit *word*: 1, 2 or 4. A *run* of
+words is as many as can be summed without overflow. The *unit* is the power of two by which rows are scaled. A *slot* is
+a position in the list of centres that a tile is scored against, and an *octet* is eight features of a row.
 
 `exact` has the float64 costs and sums, which never depend on a screen. docs/exactness.md has the proofs.
 """
